@@ -1,0 +1,14 @@
+# Plain fine-tuning on the new classes' boxes. It forgets the old ones.
+_base_ = './yolov3_mbv2_20e_voc-small-base.py'
+
+task = dict(step=1, base_work_dir='work_dirs/yolov3_mbv2_20e_voc-small-base')
+
+model = dict(bbox_head=dict(type='CIoUYOLOV3Head'))
+train_cfg = dict(max_epochs=10, val_interval=10)
+optim_wrapper = dict(
+    optimizer=dict(type='Adam', lr=0.002, weight_decay=0),
+    paramwise_cfg=dict(_delete_=True, custom_keys=dict(backbone=dict(lr_mult=0.25))),
+)
+custom_hooks = [
+    dict(type='EMAHook', ema_type='ExpMomentumEMA', momentum=0.0005, gamma=300, update_buffers=True)
+]

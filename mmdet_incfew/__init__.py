@@ -1,0 +1,10 @@
+"""Teaches new classes to a trained MMDetection detector. Importing it registers every module."""
+
+from . import upstream  # Must come first: mmdet's models do not import on mmcv-lite without it.
+
+# isort: split
+from . import datasets, engine, evaluation, models
+from .core import InputError
+from .version import __version__
+
+__all__ = ['InputError', '__version__', 'datasets', 'engine', 'evaluation', 'models', 'upstream']

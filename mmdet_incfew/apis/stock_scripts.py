@@ -1,0 +1,50 @@
+"""Runs mmdet's own train and test scripts, with all their flags, on our runner."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+import mmdet
+
+from ..core import InputError
+
+TRAINING_KEYS = ('train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler')
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Ends the program with one message, and no traceback, on bad input."""
+    try:
+        yield
+    except (InputError, FileNotFoundError) as error:
+        sys.exit(f'\nError: {error}\n')
+
+
+def train() -> None:
+    _run('train', _training_options)
+
+
+def test() -> None:
+    _run('test', lambda args: {**dict.fromkeys(TRAINING_KEYS), 'resume': False})
+
+
+def _training_options(args: Namespace) -> dict[str, Any]:
+    # The script's own `--resume` overwrites `load_from`, which a first run still needs.
+    resume, args.resume = args.resume, None
+    return {'resume': resume} if resume else {}
+
+
+def _run(name: str, options: Callable[[Namespace], dict[str, Any]]) -> None:
+    spec = spec_from_file_location(name, Path(mmdet.__file__).parent / '.mim/tools' / f'{name}.py')
+    assert spec and spec.loader
+    script: Any = module_from_spec(spec)
+    spec.loader.exec_module(script)
+    args = script.parse_args()
+    args.cfg_options = {'runner_type': 'IncFewRunner', **(args.cfg_options or {}), **options(args)}
+    script.parse_args = lambda: args
+    with plain_errors():
+        script.main()

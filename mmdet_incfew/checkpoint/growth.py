@@ -1,0 +1,95 @@
+"""Carries a checkpoint's weights into a model with other classes, by class name."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from mmdet.models.layers import NormedLinear
+from torch import Tensor, nn
+
+from ..core import ClassList, InputError
+from .class_layouts import ClassLayout, class_layouts
+from .reading import Checkpoint
+
+
+def fit_weights(
+    checkpoint: Checkpoint, model: nn.Module, classes: ClassList
+) -> OrderedDict[str, Tensor]:
+    """A complete state dict for `model`, whose outputs are `classes`.
+
+    Rows of classes that the checkpoint knows are moved to their new places. The model's own values
+    fill the rows of new classes, and modules with a true `starts_neutral` (those that change no
+    output until trained). Any other difference raises an `InputError`.
+    """
+    fresh = model.state_dict()
+    stored = {key: value for key, value in checkpoint.weights.items() if _is_weight(key)}
+    if checkpoint.classes and checkpoint.classes != classes:
+        sources = classes.positions_in(checkpoint.classes)
+        layouts = _layouts_by_key(model, fresh)
+        if not layouts:
+            raise InputError(
+                f'The classes differ from those of {checkpoint.path}, and this '
+                f'{type(model).__name__} has no head that can grow. YOLOv3, Faster R-CNN, '
+                'RetinaNet, FCOS, ATSS and RTMDet can.'
+            )
+        for key in layouts.keys() & stored.keys():
+            stored[key] = _grow(
+                stored[key], fresh[key], layouts[key], sources, len(checkpoint.classes)
+            )
+    for name, module in model.named_modules():
+        own_keys = module.state_dict(prefix=f'{name}.') if _starts_neutral(module) else {}
+        stored.update({key: fresh[key] for key in own_keys if key not in stored})
+        if isinstance(module, NormedLinear) and module.bias is None:
+            # A linear classifier becomes a cosine one: its rows keep their directions.
+            stored.pop(f'{name}.bias', None)
+    _check_fit(checkpoint.path, stored, fresh)
+    fitted = OrderedDict((key, stored.get(key, value)) for key, value in fresh.items())
+    fitted._metadata = fresh._metadata  # type: ignore[attr-defined]
+    return fitted
+
+
+def _starts_neutral(module: nn.Module) -> bool:
+    return bool(getattr(module, 'starts_neutral', False))
+
+
+def _is_weight(key: str) -> bool:
+    """Files from older mmdet releases also hold the image normalisation and averaged copies."""
+    return not key.startswith(('data_preprocessor.', 'ema_'))
+
+
+def _layouts_by_key(model: nn.Module, keys: Iterable[str]) -> dict[str, ClassLayout]:
+    return {
+        key: layout
+        for name, module in model.named_modules()
+        for attribute, layout in class_layouts(module).items()
+        for key in keys
+        if f'{key}.'.startswith(f'{name}.{attribute}.')
+    }
+
+
+def _grow(
+    old: Tensor, fresh: Tensor, layout: ClassLayout, sources: list[int | None], num_old: int
+) -> Tensor:
+    anchors = len(fresh) // layout.block_size(len(sources))
+    if old.shape != (anchors * layout.block_size(num_old), *fresh.shape[1:]):
+        return old  # Reported with the other misfits.
+    rows = layout.source_rows(sources, num_old, anchors)
+    grown = fresh.detach().cpu().clone()
+    grown[rows >= 0] = old.cpu()[rows[rows >= 0]].to(grown.dtype)
+    return grown
+
+
+def _check_fit(path: str, stored: dict[str, Tensor], fresh: dict[str, Tensor]) -> None:
+    faults = {
+        'differ in shape': [
+            f'{key}, {tuple(stored[key].shape)} in the file and {tuple(value.shape)} in the model'
+            for key, value in fresh.items()
+            if key in stored and stored[key].shape != value.shape
+        ],
+        'are missing from the file': [
+            key for key in fresh if key not in stored and not key.endswith('num_batches_tracked')
+        ],
+        'have no place in the model': [key for key in stored if key not in fresh],
+    }
+    found = [f'{len(keys)} tensors {how} (first: {keys[0]})' for how, keys in faults.items() if keys]
+    if found:
+        raise InputError(f"{path} does not fit the config's model: {'; '.join(found)}.")

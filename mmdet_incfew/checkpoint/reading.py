@@ -1,0 +1,113 @@
+"""What a checkpoint says about itself: its classes, their history and its config."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.runner.checkpoint import CheckpointLoader
+from torch import Tensor
+
+from ..core import ClassList, InputError
+from ..core.files import read_text
+from .embedded_config import parse_config
+
+META_KEY = 'incfew'
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Checkpoint:
+    """A view of a loaded mmdet checkpoint; `path` is for messages."""
+
+    path: str
+    content: dict[str, Any]
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return self.content.get('meta') or {}
+
+    @cached_property
+    def weights(self) -> dict[str, Tensor]:
+        weights = self.content.get('state_dict', self.content)
+        return {key.removeprefix('module.'): value for key, value in weights.items()}
+
+    @cached_property
+    def classes(self) -> ClassList:
+        """In the order of the model's outputs. Empty if the file does not name them."""
+        described = self.meta.get('dataset_meta') or {}
+        if isinstance(described, list):  # From a ConcatDataset of unlike parts.
+            described = described[0]
+        names = described.get('classes') or described.get('CLASSES') or self.meta.get('CLASSES')
+        return ClassList(names or ())
+
+    def named_classes(self) -> ClassList:
+        if not self.classes:
+            raise InputError(
+                f"{self.path} does not name its classes (meta['dataset_meta']['classes'])."
+            )
+        return self.classes
+
+    @property
+    def history(self) -> list[ClassList]:
+        """The classes that each step added, the base first."""
+        steps = self.meta.get(META_KEY, {}).get('class_history', [self.classes])
+        return [ClassList(step) for step in steps if step]
+
+    @cached_property
+    def config(self) -> Config:
+        """The config that it was trained with. Empty if the file holds none that is readable."""
+        try:
+            return parse_config(self.meta.get('cfg') or '')
+        except SyntaxError:
+            return Config()
+
+
+def history_meta(history: Sequence[ClassList]) -> dict[str, Any]:
+    """Our entry in a checkpoint's `meta`, in plain types."""
+    steps = [list(step) for step in history]
+    return {META_KEY: dict(format=FORMAT_VERSION, class_history=steps)}
+
+
+def checkpoint_path(location: str | Path) -> str:
+    """A URL or file as it is; for a work dir, the last checkpoint saved there."""
+    if '://' in str(location):
+        return str(location)
+    path = Path(location).expanduser()
+    if path.is_dir():
+        pointer = path / 'last_checkpoint'
+        if not pointer.is_file():
+            raise InputError(f'{path} is a folder in which no run has saved a checkpoint.')
+        saved = Path(read_text(pointer).strip())
+        # The pointer is absolute, and the folder may have been moved since.
+        path = path / saved.name if (path / saved.name).is_file() else saved
+    if not path.is_file():
+        raise InputError(f'The checkpoint {path} does not exist.')
+    return str(path)
+
+
+def read_checkpoint(location: str | Path) -> Checkpoint:
+    path = checkpoint_path(location)
+    try:
+        content = CheckpointLoader.load_checkpoint(path, map_location='cpu', logger='silent')
+    except UnpicklingError as error:
+        raise InputError(
+            f'{path} is not a checkpoint, or holds Python objects that are not safe to load.'
+        ) from error
+    except Exception as error:  # torch raises nearly every type of error on damaged files.
+        reason = str(error).partition('\n')[0].partition('. ')[0] or type(error).__name__
+        raise InputError(f'Cannot read the checkpoint {path}: {reason}') from error
+    weights = content.get('state_dict', content) if isinstance(content, dict) else None
+    if not isinstance(weights, dict) or not any(isinstance(w, Tensor) for w in weights.values()):
+        raise InputError(f'{path} is not an mmdet checkpoint: it has no state_dict.')
+    checkpoint = Checkpoint(path, content)
+    version = checkpoint.meta.get(META_KEY, {}).get('format', FORMAT_VERSION)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f'{path} has checkpoint format {version}; this mmdet_incfew reads up to '
+            f'{FORMAT_VERSION}. Upgrade mmdet_incfew.'
+        )
+    return checkpoint

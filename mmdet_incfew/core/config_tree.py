@@ -1,0 +1,42 @@
+"""Finding things in nested config dicts."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Node = dict[str, Any]
+
+
+def type_name(node: Mapping[str, Any]) -> str:
+    """The bare name of a node's `type`, be it a class or a string with a scope."""
+    kind = node.get('type') or ''
+    return str(getattr(kind, '__name__', kind)).rpartition('.')[2]
+
+
+def walk(tree: Any) -> Iterator[Node]:
+    """Every dict in a tree of dicts and sequences, parents first."""
+    if isinstance(tree, dict):
+        yield tree
+        tree = list(tree.values())
+    if isinstance(tree, list | tuple):
+        for child in tree:
+            yield from walk(child)
+
+
+def nodes_of_type(tree: Any, name: str) -> list[Node]:
+    return [node for node in walk(tree) if type_name(node) == name]
+
+
+def source_datasets(dataset: Node) -> list[Node]:
+    """The datasets that read files, from under any number of wrappers."""
+    children = [dataset['dataset']] if 'dataset' in dataset else dataset.get('datasets')
+    if not children:
+        return [dataset]
+    return [source for child in children for source in source_datasets(child)]
+
+
+def set_class_count(model: Node, count: int) -> None:
+    """Sets every `num_classes` but the RPN's, which is always one."""
+    for_proposals = {id(node['rpn_head']) for node in walk(model) if 'rpn_head' in node}
+    for node in walk(model):
+        if 'num_classes' in node and id(node) not in for_proposals:
+            node['num_classes'] = count

@@ -1,0 +1,5 @@
+from .hooks import ClassGrowthHook, CpuAmpHook, FreezeScheduleHook
+from .resolve import resolve
+from .runner import IncFewRunner
+
+__all__ = ['ClassGrowthHook', 'CpuAmpHook', 'FreezeScheduleHook', 'IncFewRunner', 'resolve']

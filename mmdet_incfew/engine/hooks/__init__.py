@@ -1,0 +1,5 @@
+from .class_growth import ClassGrowthHook
+from .cpu_amp import CpuAmpHook
+from .freeze_schedule import FreezeScheduleHook
+
+__all__ = ['ClassGrowthHook', 'CpuAmpHook', 'FreezeScheduleHook']

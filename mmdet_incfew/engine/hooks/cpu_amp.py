@@ -1,0 +1,44 @@
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from mmdet.registry import HOOKS
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from torch import Tensor, nn
+
+from .detector import detector_of
+
+Features = tuple[Tensor, ...]
+
+
+def cpu_has_bfloat16() -> bool:
+    """Without these instructions bfloat16 is emulated, and slower than float32."""
+    return getattr(torch.cpu, '_is_avx512_bf16_supported', bool)()
+
+
+@HOOKS.register_module()
+class CpuAmpHook(Hook):
+    """Mixed precision on a CPU: while training, the backbone and neck run in bfloat16.
+
+    mmengine's AMP needs a GPU. Without one, `IncFewRunner` puts this hook in its place.
+    """
+
+    def before_train(self, runner: Runner) -> None:
+        if not cpu_has_bfloat16():
+            runner.logger.info('This CPU has no bfloat16 instructions: training in float32.')
+            return
+        runner.logger.info('Mixed precision on the CPU: backbone and neck train in bfloat16.')
+        model = detector_of(runner)
+        model.extract_feat = partial(_in_bfloat16, model, model.extract_feat)
+
+    def after_train(self, runner: Runner) -> None:
+        vars(detector_of(runner)).pop('extract_feat', None)
+
+
+def _in_bfloat16(model: nn.Module, extract: Callable[[Tensor], Features], images: Tensor) -> Features:
+    if not model.training:
+        return extract(images)
+    with torch.autocast('cpu', torch.bfloat16):
+        features = extract(images.contiguous(memory_format=torch.channels_last))
+    return tuple(level.float() for level in features)

@@ -1,0 +1,76 @@
+from pathlib import Path
+from typing import Any
+
+
+from mmengine.config import Config
+from mmengine.dist import master_only
+from mmengine.registry import RUNNERS
+from mmengine.runner import Runner
+from torch import nn
+
+from ..checkpoint import fit_weights, read_checkpoint
+from ..core.files import replacing
+from ..datasets.base import NamedDataset
+from ..upstream.cpu_distributed import allow_cpu_launch
+from .hooks import ClassGrowthHook, FreezeScheduleHook
+from .hooks.detector import detector_of
+from .resolve import resolve
+
+
+# In the root registry, the only one that mmdet's train script searches.
+@RUNNERS.register_module()
+class IncFewRunner(Runner):
+    """mmengine's Runner and loops, on a resolved config, with its checks before the long work."""
+
+    @classmethod
+    def from_cfg(cls, cfg: Config | dict[str, Any]) -> 'IncFewRunner':
+        cfg = resolve(cfg if isinstance(cfg, Config) else Config(cfg))
+        allow_cpu_launch(cfg)
+        return super().from_cfg(cfg)
+
+    def train(self) -> nn.Module:
+        # Cheapest first: building the training data may run the old model on every image.
+        for hook in self.hooks:
+            if isinstance(hook, FreezeScheduleHook):
+                hook.check(detector_of(self))
+            if isinstance(hook, ClassGrowthHook) and self._load_from:
+                fit_weights(read_checkpoint(self._load_from), detector_of(self), hook.classes)
+        if self._val_loop is not None:
+            _check_images(self.val_dataloader.dataset)
+        if self._train_loop is not None:
+            _check_images(self.train_dataloader.dataset)
+        Runner.dump_config(self)
+        return super().train()
+
+    def test(self) -> dict[str, float]:
+        if self._test_loop is not None:
+            _check_images(self.test_dataloader.dataset)
+        return super().test()
+
+    def dump_config(self) -> None:
+        """Left to `train`, so that neither bad input nor a test overwrites a run's config."""
+
+    def load_or_resume(self) -> None:
+        if isinstance(self._resume, str):
+            self._load_from = self._resume
+        super().load_or_resume()
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        checkpoint = super().load_checkpoint(filename, *args, **kwargs)
+        checkpoint.get('meta', {}).pop('config', None)  # `resume` would run it as Python.
+        return checkpoint
+
+    @master_only
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        """An interrupted save leaves the earlier file of that name whole."""
+        if '://' in str(out_dir):
+            return super().save_checkpoint(out_dir, filename, *args, **kwargs)
+        with replacing(Path(out_dir, filename)) as partial:
+            super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
+
+
+def _check_images(dataset: Any) -> None:
+    if isinstance(dataset, NamedDataset):
+        dataset.check_images()
+    elif hasattr(dataset, 'dataset'):
+        _check_images(dataset.dataset)

@@ -1,0 +1,100 @@
+"""What the VOC and COCO metrics share: collecting boxes, and grouping classes into old and new."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+
+from ..core import ClassList, InputError
+from ..core.tables import format_table, percent
+
+# A figure for each class, or None where the class has no true box.
+ByClass = list[float | None]
+
+
+@dataclass
+class Boxes:
+    """(N, 4) corners and (N,) labels."""
+
+    corners: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, instances: dict[str, Any]) -> 'Boxes':
+        boxes = getattr(instances['bboxes'], 'tensor', instances['bboxes'])
+        return cls(boxes.float().cpu().numpy(), instances['labels'].cpu().numpy())
+
+
+@dataclass
+class ImageResult:
+    true: Boxes
+    ignored: Boxes
+    found: Boxes
+    scores: np.ndarray
+
+
+class OldNewMetric(BaseMetric):
+    """Reports each figure for every class, and its mean over the old, the new and all classes.
+
+    The keys are `mAP`, `old_mAP`, `new_mAP` and `AP/<class>`, and likewise for other figures.
+    A class with no true box is left out, never reported as 0.
+
+    Args:
+        old_classes: Every other class is new. `IncFewRunner` fills this in.
+    """
+
+    def __init__(self, old_classes: Sequence[str] | str = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.old_classes = ClassList(old_classes)
+
+    @property
+    def protocol(self) -> str:
+        raise NotImplementedError
+
+    def figures(self, results: list[ImageResult], num_classes: int) -> dict[str, ByClass]:
+        raise NotImplementedError
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        for sample in data_samples:
+            if 'bboxes' not in sample.get('gt_instances', {}):
+                raise InputError('The test pipeline needs LoadAnnotations, after Resize.')
+            found = sample['pred_instances']
+            boxes = map(Boxes.of, (sample['gt_instances'], sample['ignored_instances'], found))
+            self.results.append(ImageResult(*boxes, found['scores'].float().cpu().numpy()))
+
+    def compute_metrics(self, results: list[ImageResult]) -> dict[str, float]:
+        classes = ClassList(self.dataset_meta['classes'])
+        old = ClassList(classes[classes.index(name)] for name in self.old_classes)
+        groups = {'old': old, 'new': classes - old, 'all': classes} if old else {'all': classes}
+        figures = self.figures(results, len(classes))
+        means = {
+            group: {
+                figure: _mean([values[classes.index(name)] for name in members])
+                for figure, values in figures.items()
+            }
+            for group, members in groups.items()
+        }
+        rows = [
+            (name, ('old' if name in old else 'new') if old else '', *map(percent, values))
+            for name, *values in zip(classes, *figures.values(), strict=True)
+        ]
+        rows += [('mean', group, *map(percent, mean.values())) for group, mean in means.items()]
+        print_log(f'{self.protocol}:\n{format_table(("class", "group", *figures), rows)}', 'current')
+
+        metrics = {
+            f'm{figure}' if group == 'all' else f'{group}_m{figure}': value
+            for group in reversed(means)  # `save_best='auto'` takes the first key.
+            for figure, value in means[group].items()
+        }
+        for figure, values in figures.items():
+            metrics.update({f'{figure}/{name}': v for name, v in zip(classes, values, strict=True)})
+        return {key: value for key, value in metrics.items() if value is not None}
+
+
+def _mean(values: ByClass) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

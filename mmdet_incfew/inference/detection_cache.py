@@ -1,0 +1,93 @@
+"""A model looks at an image once. SQLite makes each write atomic and lets runs share the cache."""
+
+import os
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine import dist
+from mmengine.logging import print_log
+from platformdirs import user_cache_path
+from rich.progress import track
+
+from ..core import InputError
+from .predictor import Detections, Predictor
+
+IMAGES_PER_WRITE = 256
+SECONDS_TO_WAIT_FOR_LOCK = 600
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get('INCFEW_CACHE') or user_cache_path('mmdet_incfew'))
+
+
+def detect_once(predictor: Predictor, records: Sequence[Mapping[str, Any]]) -> list[Detections]:
+    """The detections for each record, from the cache where it has them.
+
+    In a distributed run every rank must call this; each then takes its share of the images.
+    """
+    keys = [_image_key(record) for record in records]
+    rank, world_size = dist.get_dist_info()
+    share = dict(list(dict(zip(keys, records, strict=True)).items())[rank::world_size])
+    path = cache_folder() / 'detections' / f'{predictor.fingerprint}.sqlite'
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT_FOR_LOCK)) as database:
+            found = _fill(database, predictor, share)
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(
+            f'Cannot use the cache {path}: {error}. Delete it, or set INCFEW_CACHE to another folder.'
+        ) from error
+    for others in dist.all_gather_object(found):
+        found.update(others)
+    return [_unpack(found[key]) for key in keys]
+
+
+def _fill(
+    database: sqlite3.Connection, predictor: Predictor, records: dict[str, Mapping[str, Any]]
+) -> dict[str, bytes]:
+    database.execute('CREATE TABLE IF NOT EXISTS found (image TEXT PRIMARY KEY, boxes BLOB)')
+    found = {key: row for key, row in database.execute('SELECT * FROM found') if key in records}
+    missing = [key for key in records if key not in found]
+    print_log(f'Detections: {len(found)} images cached, {len(missing)} to run.', 'current')
+    if not missing:
+        return found
+    results = track(
+        predictor.predict([records[key] for key in missing]),
+        'Running the old model',
+        total=len(missing),
+        disable=not dist.is_main_process(),
+    )
+    unsaved = []
+    for key, detections in zip(missing, results, strict=True):
+        found[key] = _pack(detections)
+        unsaved.append((key, found[key]))
+        if len(unsaved) == IMAGES_PER_WRITE or key == missing[-1]:
+            with database:
+                database.executemany('INSERT OR REPLACE INTO found VALUES (?, ?)', unsaved)
+            unsaved.clear()
+    return found
+
+
+def _image_key(record: Mapping[str, Any]) -> str:
+    """Any write to the file moves its change time, even one that restores its modification time."""
+    path = os.path.abspath(record['img_path'])
+    try:
+        stat = os.stat(path)
+    except OSError as error:
+        raise InputError(f'Cannot read the image {path}: {error.strerror}.') from None
+    state = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, record.get('labelled_shape'))
+    return ascii((path, *state))
+
+
+def _pack(detections: Detections) -> bytes:
+    return torch.column_stack(list(detections)).float().numpy().tobytes()
+
+
+def _unpack(packed: bytes) -> Detections:
+    rows = torch.from_numpy(np.frombuffer(packed, np.float32).reshape(-1, 6).copy())
+    return Detections(rows[:, :4], rows[:, 4], rows[:, 5].long())

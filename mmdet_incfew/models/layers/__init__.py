@@ -1,0 +1,3 @@
+from .attention import CBAM, ChannelGate
+
+__all__ = ['CBAM', 'ChannelGate']

@@ -1,0 +1,2 @@
+Import:
+  - configs/incremental/metafile.yml
