@@ -40,4 +40,6 @@ optim_wrapper = dict(
 param_scheduler = [dict(type='CosineAnnealingLR', eta_min=1e-6, convert_to_iter_based=True)]
 auto_scale_lr = dict(enable=False, base_batch_size=4)
 # The paper's "momentum 0.9995", with a warm-up so that the average forgets its starting weights.
-custom_hooks = [dict(type='EMAHook', ema_type='ExpMomentumEMA', momentum=0.0005, update_buffers=True)]
+custom_hooks = [
+    dict(type='EMAHook', ema_type='ExpMomentumEMA', momentum=0.0005, update_buffers=True)
+]

@@ -1,27 +1,16 @@
 """Runs mmdet's own train and test scripts, with all their flags, on our runner."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
 import mmdet
 
-from ..core import InputError
+from .commands import plain_errors
 
 TRAINING_KEYS = ('train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler')
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Ends the program with one message, and no traceback, on bad input."""
-    try:
-        yield
-    except (InputError, FileNotFoundError) as error:
-        sys.exit(f'\nError: {error}\n')
 
 
 def train() -> None:

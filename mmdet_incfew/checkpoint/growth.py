@@ -90,6 +90,8 @@ def _check_fit(path: str, stored: dict[str, Tensor], fresh: dict[str, Tensor]) -
         ],
         'have no place in the model': [key for key in stored if key not in fresh],
     }
-    found = [f'{len(keys)} tensors {how} (first: {keys[0]})' for how, keys in faults.items() if keys]
+    found = [
+        f'{len(keys)} tensors {how} (first: {keys[0]})' for how, keys in faults.items() if keys
+    ]
     if found:
         raise InputError(f"{path} does not fit the config's model: {'; '.join(found)}.")

@@ -46,7 +46,9 @@ class AnnotationDataset(NamedDataset):
         found = read_annotations(self.ann_files, self.data_prefix.get('img'))
         others = relabel(found.records, found.classes, self.settle_classes(found.classes))
         boxes = sum(len(record['instances']) for record in found.records)
-        summary = f'{", ".join(map(str, self.ann_files))}: {len(found.records)} images, {boxes} boxes.'
+        summary = (
+            f'{", ".join(map(str, self.ann_files))}: {len(found.records)} images, {boxes} boxes.'
+        )
         if found.changes:
             summary += f' Boxes {describe_counts(found.changes)}.'
         if others:

@@ -54,7 +54,9 @@ class PseudoLabelDataset(LabelWrapper):
         self.overlap, self.overlap_thr = overlap.lower(), overlap_thr
         check_choice('overlap', self.overlap, OVERLAPS)
         if not (0 <= score_thr <= 1 and 0 <= nms_iou <= 1 and -1 <= overlap_thr <= 1):
-            raise InputError("PseudoLabelDataset's thresholds are shares, such as 0.5, not percent.")
+            raise InputError(
+                "PseudoLabelDataset's thresholds are shares, such as 0.5, not percent."
+            )
         self._old = Predictor(old_model, old_config, score_thr, nms_iou, batch_size)
         super().__init__(dataset, **kwargs)
 
@@ -82,7 +84,9 @@ class PseudoLabelDataset(LabelWrapper):
 
     def _select(self, detections: Detections, record: Record) -> torch.Tensor:
         true = torch.tensor([box['bbox'] for box in record['instances']], dtype=torch.float32)
-        return select_pseudo_boxes(detections.boxes, true.view(-1, 4), self.overlap, self.overlap_thr)
+        return select_pseudo_boxes(
+            detections.boxes, true.view(-1, 4), self.overlap, self.overlap_thr
+        )
 
 
 def _as_instances(detections: Detections, labels: list[int | None]) -> list[dict[str, Any]]:

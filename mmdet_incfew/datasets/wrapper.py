@@ -44,7 +44,11 @@ class LabelWrapper(NamedDataset):
         classes = ClassList.distinct(name for names in named for name in names)
         records = []
         for index, (part, names) in enumerate(zip(parts, named, strict=True)):
-            own = [part.get_data_info(i) for i in range(len(part))] if part.serialize_data else part.data_list
+            own = (
+                [part.get_data_info(i) for i in range(len(part))]
+                if part.serialize_data
+                else part.data_list
+            )
             relabel(own, names, classes)
             for record in own:
                 record['parts'] = (*record.get('parts', ()), index)

@@ -1,7 +1,6 @@
 from pathlib import Path
 from typing import Any
 
-
 from mmengine.config import Config
 from mmengine.dist import master_only
 from mmengine.registry import RUNNERS

@@ -47,7 +47,9 @@ class Task:
         if not (self.new_classes or self.classes or self.steps):
             raise InputError('task needs new_classes, classes or a protocol.')
         if self.steps and self.step not in range(len(self.steps)):
-            raise InputError(f'task.step is {self.step!r}; the steps are 0 to {len(self.steps) - 1}.')
+            raise InputError(
+                f'task.step is {self.step!r}; the steps are 0 to {len(self.steps) - 1}.'
+            )
 
     @property
     def steps(self) -> list[ClassList]:

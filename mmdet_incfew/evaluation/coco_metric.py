@@ -57,7 +57,9 @@ def _annotations(image_id: int, boxes: Boxes, **fields: int) -> Iterator[dict[st
     corners = boxes.corners.astype(np.float64).tolist()
     for (x1, y1, x2, y2), label in zip(corners, boxes.labels.tolist(), strict=True):
         bbox = [x1, y1, x2 - x1, y2 - y1]
-        yield dict(image_id=image_id, category_id=label, bbox=bbox, area=bbox[2] * bbox[3], **fields)
+        yield dict(
+            image_id=image_id, category_id=label, bbox=bbox, area=bbox[2] * bbox[3], **fields
+        )
 
 
 def _index(annotations: list[dict[str, Any]], num_images: int, num_classes: int) -> COCO:

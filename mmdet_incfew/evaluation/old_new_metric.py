@@ -83,7 +83,9 @@ class OldNewMetric(BaseMetric):
             for name, *values in zip(classes, *figures.values(), strict=True)
         ]
         rows += [('mean', group, *map(percent, mean.values())) for group, mean in means.items()]
-        print_log(f'{self.protocol}:\n{format_table(("class", "group", *figures), rows)}', 'current')
+        print_log(
+            f'{self.protocol}:\n{format_table(("class", "group", *figures), rows)}', 'current'
+        )
 
         metrics = {
             f'm{figure}' if group == 'all' else f'{group}_m{figure}': value

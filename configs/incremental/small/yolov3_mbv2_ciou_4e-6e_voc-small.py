@@ -3,7 +3,10 @@ _base_ = './yolov3_mbv2_finetune_10e_voc-small.py'
 
 train_dataloader = dict(
     dataset=dict(
-        _delete_=True, type='PseudoLabelDataset', overlap='ciou', dataset=_base_.train_dataloader.dataset
+        _delete_=True,
+        type='PseudoLabelDataset',
+        overlap='ciou',
+        dataset=_base_.train_dataloader.dataset,
     )
 )
 custom_hooks = [

@@ -11,7 +11,9 @@ from .voc import read_voc_folder, read_voc_list
 __all__ = ['Annotations', 'read_annotations']
 
 
-def read_annotations(paths: Iterable[str | Path], image_dir: str | Path | None = None) -> Annotations:
+def read_annotations(
+    paths: Iterable[str | Path], image_dir: str | Path | None = None
+) -> Annotations:
     """Reads COCO JSON files, VOC id lists and folders of VOC XML into one set.
 
     Args:

@@ -36,7 +36,9 @@ class CpuAmpHook(Hook):
         vars(detector_of(runner)).pop('extract_feat', None)
 
 
-def _in_bfloat16(model: nn.Module, extract: Callable[[Tensor], Features], images: Tensor) -> Features:
+def _in_bfloat16(
+    model: nn.Module, extract: Callable[[Tensor], Features], images: Tensor
+) -> Features:
     if not model.training:
         return extract(images)
     with torch.autocast('cpu', torch.bfloat16):

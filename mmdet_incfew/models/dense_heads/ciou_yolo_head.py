@@ -93,7 +93,9 @@ class CIoUYOLOV3Head(YOLOV3Head):
         smoothing = self.one_hot_smoother
         class_targets = class_targets * (1 - smoothing) + smoothing / self.num_classes
         return dict(
-            loss_cls=self.loss_cls(positives[:, 5:], class_targets) if len(labels) else positives.sum(),
+            loss_cls=self.loss_cls(positives[:, 5:], class_targets)
+            if len(labels)
+            else positives.sum(),
             loss_conf=self.loss_conf(
                 predictions[..., 4], (matches > BACKGROUND).float(), weight=(matches != IGNORED)
             ),

@@ -1,0 +1,32 @@
+"""What the scripts in tools/ share."""
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mmengine.config import DictAction
+
+from ..core import InputError
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Ends the program with one message, and no traceback, on bad input."""
+    try:
+        yield
+    except (InputError, FileNotFoundError) as error:
+        sys.exit(f'\nError: {error}\n')
+
+
+def config_parser(description: str | None) -> ArgumentParser:
+    parser = ArgumentParser(description=description)
+    parser.add_argument('config')
+    parser.add_argument('--cfg-options', nargs='+', action=DictAction, help='as for mim train')
+    return parser
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f'{text!r} is not a positive whole number')
+    return int(text)

@@ -1,0 +1,101 @@
+"""Grids of images with boxes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from ..core import ClassList
+from ..core.files import replacing
+from ..inference import LoadImageAsLabelled, Predictor
+from ..inference.predictor import image_record
+
+PANEL_INCHES = 3.2
+TRUE_COLOUR, KEPT_COLOUR, DROPPED_COLOUR = 'limegreen', 'deepskyblue', 'tomato'
+Image = str | Path | Mapping[str, Any]
+
+
+@dataclass
+class Box:
+    corners: Sequence[float]
+    caption: str
+    colour: Any
+
+
+@dataclass
+class Panel:
+    image: Image
+    title: str = ''
+    boxes: list[Box] = field(default_factory=list)
+
+
+def class_colour(label: int) -> Any:
+    # The ten strong colours first, then their pale twins.
+    return colormaps['tab20']((2 * label + label // 10) % 20)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as partial:
+        figure.savefig(partial, format=path.suffix[1:] or 'png', dpi=110)
+
+
+def draw_grid(panels: Sequence[Panel], columns: int, title: str = '') -> Figure:
+    rows = -(-len(panels) // columns)
+    figure = Figure((PANEL_INCHES * columns, PANEL_INCHES * rows), layout='constrained')
+    if title:
+        figure.suptitle(title, parse_math=False)
+    for index, panel in enumerate(panels, start=1):
+        axes = figure.add_subplot(rows, columns, index)
+        axes.imshow(LoadImageAsLabelled()(image_record(panel.image))['img'][..., ::-1])
+        axes.set_title(panel.title, fontsize=10, parse_math=False)
+        axes.set_axis_off()
+        for box in panel.boxes:
+            x1, y1, x2, y2 = box.corners
+            axes.add_patch(
+                Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=box.colour, lw=1.5)
+            )
+            background = dict(facecolor=box.colour, edgecolor='none', pad=1, alpha=0.85)
+            style: dict[str, Any] = dict(fontsize=7, va='top', bbox=background, parse_math=False)
+            axes.text(x1, y1, box.caption, in_layout=False, **style)
+    return figure
+
+
+def draw_pseudo_labels(records: Sequence[Mapping[str, Any]], classes: ClassList) -> Figure:
+    """Records of a `PseudoLabelDataset`."""
+
+    def drawn(box: Mapping[str, Any], colour: str) -> Box:
+        name = classes[box['bbox_label']]
+        if 'score' not in box:
+            return Box(box['bbox'], name, TRUE_COLOUR)
+        return Box(box['bbox'], f'{name} {box["score"]:.2f}', colour)
+
+    panels = [
+        Panel(
+            record,
+            Path(record['img_path']).name[:40],
+            [drawn(box, KEPT_COLOUR) for box in record['instances']]
+            + [drawn(box, DROPPED_COLOUR) for box in record['dropped_instances']],
+        )
+        for record in records
+    ]
+    return draw_grid(panels, min(4, len(panels)), 'Green: true. Blue: kept. Red: dropped.')
+
+
+def draw_side_by_side(predictors: Mapping[str, Predictor], images: Sequence[Image]) -> Figure:
+    """A column for each titled predictor, a row for each image. A class has one colour throughout."""
+    classes = ClassList.distinct(name for each in predictors.values() for name in each.classes)
+    columns = []
+    for title, predictor in predictors.items():
+        panels = [Panel(image, title if row == 0 else '') for row, image in enumerate(images)]
+        for panel, found in zip(panels, predictor.predict(images), strict=True):
+            for corners, score, label in zip(*(each.tolist() for each in found), strict=True):
+                name = predictor.classes[label]
+                panel.boxes.append(
+                    Box(corners, f'{name} {score:.2f}', class_colour(classes.index(name)))
+                )
+        columns.append(panels)
+    return draw_grid([panel for row in zip(*columns, strict=True) for panel in row], len(columns))
