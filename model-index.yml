@@ -1,2 +1,3 @@
 Import:
   - configs/incremental/metafile.yml
+  - configs/few_shot/metafile.yml

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from mmdet_incfew.apis.inspection import all_records
 from mmdet_incfew.core import ClassList
 from mmdet_incfew.core.tables import format_table
 from mmdet_incfew.datasets import AnnotationDataset, ClassSubsetDataset
+from mmdet_incfew.datasets.records import records_of
 from mmdet_incfew.evaluation import OldNewVOCMetric
 
 TOLERANCE = 1e-6
@@ -34,7 +34,7 @@ def score_detections(devkit: Path, folder: Path, classes: ClassList) -> dict[str
     )
     metric = OldNewVOCMetric()
     metric.dataset_meta = test.metainfo
-    for record in all_records(test):
+    for record in records_of(test):
         rows = torch.tensor(found[record['img_id']]).view(-1, 6)
         sample = {'pred_instances': dict(bboxes=rows[:, :4], scores=rows[:, 4], labels=rows[:, 5])}
         for ignored, key in enumerate(('gt_instances', 'ignored_instances')):

@@ -5,20 +5,21 @@ from pathlib import Path
 
 from ..core.tables import format_table, percent
 from ..datasets.shapes import SHAPES, write_shapes
-from ..inference import Predictor
 from ..upstream.config_inheritance import CONFIG_FOLDERS
 from .mim import Metrics, mim_arguments, run_mim
-from .pictures import draw_side_by_side, save_figure
+from .pictures import picture_checkpoints
 
 CONFIGS = CONFIG_FOLDERS['mmdet_incfew'].resolve() / 'demo'
-STEPS = {'base': 'Base', 'step': '+ star, cross'}
+STEPS = {'base': 'Base', 'step': '+ star, cross', 'shots': '+ diamond, 5 shots'}
 PICTURED_IMAGES = 3
+PICTURED_SCORE = 0.6
 
 
 def run_demo(out: Path) -> None:
     data, names = out / 'data', list(SHAPES)
     write_shapes(data / 'base.json', 300, names[:3], seed=0)
     write_shapes(data / 'step.json', 300, names[:5], labelled=names[3:5], seed=1)
+    write_shapes(data / 'shots.json', 40, seed=3)
     write_shapes(data / 'val.json', 100, seed=2)
 
     results: dict[str, Metrics] = {}
@@ -35,7 +36,6 @@ def run_demo(out: Path) -> None:
         (name, *(percent(each.get(f'AP/{name}')) for each in results.values())) for name in names
     ]
     print(f'\nAP50 on 100 new images:\n{format_table(("Class", *results), rows)}')
-    predictors = {title: Predictor(out / step, score_thr=0.6) for step, title in STEPS.items()}
     images = sorted((data / 'val').iterdir())[:PICTURED_IMAGES]
-    save_figure(draw_side_by_side(predictors, images), out / 'before_after.png')
-    print(f'\nPicture: {out / "before_after.png"}')
+    checkpoints = {title: out / step for step, title in STEPS.items()}
+    picture_checkpoints(checkpoints, images, PICTURED_SCORE, out / 'before_after.png')

@@ -12,6 +12,7 @@ from mmengine.registry import init_default_scope
 from ..core import ClassList, InputError
 from ..core.anchors import cluster_anchors, mean_best_iou
 from ..core.config_tree import nodes_of_type, source_datasets
+from ..datasets.records import records_of
 from ..engine import resolve
 from .pictures import draw_pseudo_labels, save_figure
 
@@ -24,10 +25,6 @@ def load_config(path: str | Path, options: dict[str, Any] | None = None) -> Conf
     return resolve(cfg)
 
 
-def all_records(dataset: Any) -> list[dict[str, Any]]:
-    return [dataset.get_data_info(index) for index in range(len(dataset))]
-
-
 def picture_pseudo_labels(cfg: Config, out: Path, count: int, seed: int) -> None:
     """Draws a random sample of the images on which the old model found something."""
     labellers = nodes_of_type(cfg.get('train_dataloader'), 'PseudoLabelDataset')
@@ -36,7 +33,7 @@ def picture_pseudo_labels(cfg: Config, out: Path, count: int, seed: int) -> None
     dataset = DATASETS.build(labellers[0])
     records = [
         record
-        for record in all_records(dataset)
+        for record in records_of(dataset)
         if record['dropped_instances'] or any('score' in box for box in record['instances'])
     ]
     if not records:
@@ -45,7 +42,6 @@ def picture_pseudo_labels(cfg: Config, out: Path, count: int, seed: int) -> None
         )
     sample = random.Random(seed).sample(records, min(count, len(records)))
     save_figure(draw_pseudo_labels(sample, ClassList(dataset.metainfo['classes'])), out)
-    print(f'Saved {out}')
 
 
 def print_anchors(cfg: Config, size: int | None) -> None:
@@ -65,7 +61,7 @@ def print_anchors(cfg: Config, size: int | None) -> None:
     sizes = np.array(
         [
             np.subtract(box['bbox'][2:], box['bbox'][:2]) * long_side / max(r['width'], r['height'])
-            for r in all_records(DATASETS.build(cfg.train_dataloader.dataset))
+            for r in records_of(DATASETS.build(cfg.train_dataloader.dataset))
             for box in r['instances']
             if not box['ignore_flag']
         ]

@@ -9,12 +9,13 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ..core import ClassList
+from ..core import ClassList, InputError
 from ..core.files import replacing
 from ..inference import LoadImageAsLabelled, Predictor
 from ..inference.predictor import image_record
 
 PANEL_INCHES = 3.2
+MOST_PANELS = 120
 TRUE_COLOUR, KEPT_COLOUR, DROPPED_COLOUR = 'limegreen', 'deepskyblue', 'tomato'
 Image = str | Path | Mapping[str, Any]
 
@@ -41,9 +42,12 @@ def class_colour(label: int) -> Any:
 def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as partial:
         figure.savefig(partial, format=path.suffix[1:] or 'png', dpi=110)
+    print(f'Saved {path}')
 
 
 def draw_grid(panels: Sequence[Panel], columns: int, title: str = '') -> Figure:
+    if len(panels) > MOST_PANELS:
+        raise InputError(f'A picture holds up to {MOST_PANELS} panels, not {len(panels)}.')
     rows = -(-len(panels) // columns)
     figure = Figure((PANEL_INCHES * columns, PANEL_INCHES * rows), layout='constrained')
     if title:
@@ -85,17 +89,20 @@ def draw_pseudo_labels(records: Sequence[Mapping[str, Any]], classes: ClassList)
     return draw_grid(panels, min(4, len(panels)), 'Green: true. Blue: kept. Red: dropped.')
 
 
-def draw_side_by_side(predictors: Mapping[str, Predictor], images: Sequence[Image]) -> Figure:
-    """A column for each titled predictor, a row for each image. A class has one colour throughout."""
-    classes = ClassList.distinct(name for each in predictors.values() for name in each.classes)
+def picture_checkpoints(
+    checkpoints: Mapping[str, str | Path], images: Sequence[Image], score_thr: float, out: Path
+) -> None:
+    """A column for each titled checkpoint and a row for each image. A class has one colour."""
+    predictors = [Predictor(path, score_thr=score_thr) for path in checkpoints.values()]
+    classes = ClassList.distinct(name for each in predictors for name in each.classes)
     columns = []
-    for title, predictor in predictors.items():
+    for title, predictor in zip(checkpoints, predictors, strict=True):
         panels = [Panel(image, title if row == 0 else '') for row, image in enumerate(images)]
         for panel, found in zip(panels, predictor.predict(images), strict=True):
             for corners, score, label in zip(*(each.tolist() for each in found), strict=True):
                 name = predictor.classes[label]
-                panel.boxes.append(
-                    Box(corners, f'{name} {score:.2f}', class_colour(classes.index(name)))
-                )
+                colour = class_colour(classes.index(name))
+                panel.boxes.append(Box(corners, f'{name} {score:.2f}', colour))
         columns.append(panels)
-    return draw_grid([panel for row in zip(*columns, strict=True) for panel in row], len(columns))
+    rows = zip(*columns, strict=True)
+    save_figure(draw_grid([panel for row in rows for panel in row], len(columns)), out)

@@ -8,14 +8,21 @@ from mmdet.models import dense_heads
 from mmdet.models.roi_heads import BBoxHead
 from torch import Tensor, nn
 
+from ..core.templates import ClassTemplates
+
 
 @dataclass(frozen=True)
 class ClassLayout:
-    """A layer's output rows: for each anchor `before`, then `width` a class, then `after`."""
+    """A layer's output rows: for each anchor `before`, then `width` a class, then `after`.
+
+    Attributes:
+        from_mean: A new class starts as the mean of the old ones, not from random values.
+    """
 
     before: int = 0
     width: int = 1
     after: int = 0
+    from_mean: bool = False
 
     def block_size(self, num_classes: int) -> int:
         return self.before + self.width * num_classes + self.after
@@ -53,8 +60,14 @@ def _two_stage(head: BBoxHead) -> dict[str, ClassLayout]:
     if head.with_cls:
         layouts['fc_cls'] = ClassLayout(after=head.fc_cls.out_features - head.num_classes)
     if head.with_reg and not head.reg_class_agnostic:
-        layouts['fc_reg'] = ClassLayout(width=head.bbox_coder.encode_size)
+        # How to tighten a box depends little on its class, and a few shots cannot teach it.
+        layouts['fc_reg'] = ClassLayout(width=head.bbox_coder.encode_size, from_mean=True)
     return layouts
+
+
+@class_layouts.register(ClassTemplates)
+def _templates(_: ClassTemplates) -> dict[str, ClassLayout]:
+    return {'means': ClassLayout(), 'counts': ClassLayout()}
 
 
 def _register_dense_head(head_type: type, classifier: str) -> None:

@@ -70,10 +70,15 @@ def _grow(
     old: Tensor, fresh: Tensor, layout: ClassLayout, sources: list[int | None], num_old: int
 ) -> Tensor:
     anchors = len(fresh) // layout.block_size(len(sources))
+    if layout == ClassLayout() and len(old) == num_old + 1:
+        old = old[:-1]  # A softmax classifier becomes a sigmoid one, which has no background row.
     if old.shape != (anchors * layout.block_size(num_old), *fresh.shape[1:]):
         return old  # Reported with the other misfits.
     rows = layout.source_rows(sources, num_old, anchors)
     grown = fresh.detach().cpu().clone()
+    if layout.from_mean:
+        by_class = old.cpu().to(grown.dtype).unflatten(0, (num_old, layout.width))
+        grown.unflatten(0, (-1, layout.width)).copy_(by_class.mean(dim=0))
     grown[rows >= 0] = old.cpu()[rows[rows >= 0]].to(grown.dtype)
     return grown
 

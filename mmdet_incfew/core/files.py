@@ -1,7 +1,9 @@
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
 
@@ -26,3 +28,10 @@ def read_text(path: Path) -> str:
         raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8.') from None
     except OSError as error:
         raise InputError(f'Cannot read {path}: {error.strerror}.') from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f'{path} is not valid JSON: {error}.') from None

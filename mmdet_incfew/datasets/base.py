@@ -5,7 +5,7 @@ from mmdet.datasets import BaseDetDataset
 
 from ..core import ClassList, InputError
 from .readers.annotations import Record
-from .records import labels_of
+from .records import labels_of, records_of
 
 
 class NamedDataset(BaseDetDataset):
@@ -43,6 +43,6 @@ class NamedDataset(BaseDetDataset):
 
     def check_images(self) -> None:
         """Names a missing image now, before a worker meets it in the middle of a run."""
-        paths = (self.get_data_info(index)['img_path'] for index in range(len(self)))
+        paths = (record['img_path'] for record in records_of(self))
         if missing := [path for path in paths if '://' not in path and not os.path.isfile(path)]:
             raise InputError(f'{len(missing)} of {len(self)} images are missing: {missing[0]}, ...')

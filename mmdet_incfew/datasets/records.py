@@ -1,7 +1,8 @@
 """Edits to lists of mmdet's per-image records."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from ..core import ClassList
 from .readers.annotations import Record
@@ -32,3 +33,26 @@ def labels_of(record: Record) -> list[int]:
 
 def describe_counts(counts: Counter[str]) -> str:
     return ', '.join(f'{name} ({count})' for name, count in counts.most_common())
+
+
+def records_of(dataset: Any) -> Iterator[Record]:
+    return (dataset.get_data_info(index) for index in range(len(dataset)))
+
+
+def first_true_boxes(records: Iterable[Record], labels: Iterable[int], most: int) -> list[Record]:
+    """Copies of the records with the first `most` plain, true boxes of each label, and no others."""
+    wanted = Counter(dict.fromkeys(labels, most))
+    chosen: dict[str, Record] = {}
+    for record in records:
+        if record['img_path'] in chosen:  # A repeated dataset.
+            continue
+        boxes = []
+        for box in record['instances']:
+            if wanted[box['bbox_label']] and not box['ignore_flag'] and 'score' not in box:
+                wanted[box['bbox_label']] -= 1
+                boxes.append(box)
+        if boxes:
+            chosen[record['img_path']] = {**record, 'instances': boxes}
+        if not wanted.total():
+            break
+    return list(chosen.values())

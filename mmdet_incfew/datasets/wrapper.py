@@ -11,7 +11,7 @@ from ..core.config_tree import Node, type_name
 from ..upstream.coco_labels import CocoDatasetByName
 from .base import NamedDataset
 from .readers.annotations import Record
-from .records import relabel
+from .records import records_of, relabel
 
 # These add no labels of their own, but must see ours.
 OUTER_WRAPPERS = ('MultiImageMixDataset', 'RepeatDataset', 'ClassBalancedDataset')
@@ -44,11 +44,7 @@ class LabelWrapper(NamedDataset):
         classes = ClassList.distinct(name for names in named for name in names)
         records = []
         for index, (part, names) in enumerate(zip(parts, named, strict=True)):
-            own = (
-                [part.get_data_info(i) for i in range(len(part))]
-                if part.serialize_data
-                else part.data_list
-            )
+            own = list(records_of(part)) if part.serialize_data else part.data_list
             relabel(own, names, classes)
             for record in own:
                 record['parts'] = (*record.get('parts', ()), index)

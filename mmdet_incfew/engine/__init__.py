@@ -1,5 +1,12 @@
-from .hooks import ClassGrowthHook, CpuAmpHook, FreezeScheduleHook
+from .hooks import ClassGrowthHook, CpuAmpHook, FreezeScheduleHook, TemplateHook
 from .resolve import resolve
 from .runner import IncFewRunner
 
-__all__ = ['ClassGrowthHook', 'CpuAmpHook', 'FreezeScheduleHook', 'IncFewRunner', 'resolve']
+__all__ = [
+    'ClassGrowthHook',
+    'CpuAmpHook',
+    'FreezeScheduleHook',
+    'IncFewRunner',
+    'TemplateHook',
+    'resolve',
+]

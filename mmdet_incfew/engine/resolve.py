@@ -12,6 +12,7 @@ from ..checkpoint import Checkpoint, checkpoint_path, read_checkpoint
 from ..core import ClassList, InputError
 from ..core.config_tree import Node, nodes_of_type, set_class_count, type_name, walk
 from . import resolve_data
+from .resolve_schedule import choose_by_shots, scale_to_batch
 from .task import Task
 
 
@@ -23,6 +24,8 @@ def resolve(cfg: Config) -> Config:
     """
     cfg = copy.deepcopy(cfg)
     task = Task.from_config(cfg.task) if cfg.get('task') else None
+    choose_by_shots(cfg, task.shots if task else None)
+    scale_to_batch(cfg)
     _place_run(cfg, task)
     _find_resume_point(cfg, task)
     resolve_data.prepare_sources(cfg)
@@ -31,13 +34,16 @@ def resolve(cfg: Config) -> Config:
         cfg.load_from = old_model.path
         resolve_data.set_old_model(cfg, old_model.path)
         _skip_pretrained_weights(cfg.model)
-    if plan := _plan_classes(cfg, task, old_model):
-        classes, new = plan
+    classes, new = _plan_classes(cfg, task, old_model) or (ClassList(), ClassList())
+    if classes:
         set_class_count(cfg.model, len(classes))
         resolve_data.set_classes(cfg, classes, new, task)
         _set_hook(cfg, dict(type='ClassGrowthHook', classes=list(classes)))
         if old_model:
             _keep_anchors(cfg.model, old_model)
+    if cfg.get('train_dataloader'):
+        _add_template_hook(cfg, new, task)
+        resolve_data.fix_views(cfg)
     _allow_cpu_amp(cfg)
     return cfg
 
@@ -130,6 +136,19 @@ def _keep_anchors(model: Node, old_model: Checkpoint) -> None:
     if ours and theirs and ours[0]['base_sizes'] != theirs[0]['base_sizes']:
         print_log(f'Using the anchors that {old_model.path} was trained with.', 'current')
         ours[0]['base_sizes'] = theirs[0]['base_sizes']
+
+
+def _add_template_hook(cfg: Config, new: ClassList, task: Task | None) -> None:
+    if not nodes_of_type(cfg.model, 'TemplateCalibrationRoIHead'):
+        return
+    hook: Node = dict(type='TemplateHook')
+    for stated in nodes_of_type(cfg.get('custom_hooks'), 'TemplateHook'):
+        hook.update(stated)
+    if new:
+        hook['classes'] = list(new)
+    if task and task.shots:
+        hook['max_boxes'] = task.shots
+    _set_hook(cfg, hook)
 
 
 def _allow_cpu_amp(cfg: Config) -> None:

@@ -15,7 +15,8 @@ from ..datasets.wrapper import OUTER_WRAPPERS
 from .task import Task
 
 EVALUATION_LOADERS = ('val_dataloader', 'test_dataloader')
-LABEL_WRAPPERS = ('PseudoLabelDataset', 'ClassSubsetDataset')
+# Outermost first.
+LABEL_WRAPPERS = ('FixedViewsDataset', 'PseudoLabelDataset', 'KShotDataset', 'ClassSubsetDataset')
 OUR_METRICS = ('OldNewVOCMetric', 'OldNewCocoMetric')
 
 
@@ -76,8 +77,14 @@ def classes_after_pseudo_labels(cfg: Config) -> tuple[ClassList, ClassList]:
 def set_classes(cfg: Config, classes: ClassList, new: ClassList, task: Task | None) -> None:
     if task and cfg.get('train_dataloader'):
         keep = classes if task.labels == 'all' else new
-        subset = dict(type='ClassSubsetDataset', keep=list(keep), images_with=list(new))
+        # Shots of the old classes may come from any image.
+        images_with = keep if task.shots else new
+        subset = dict(type='ClassSubsetDataset', keep=list(keep), images_with=list(images_with))
         _wrap_source(cfg.train_dataloader, subset)
+        if task.shots:
+            draw = dict(shots=task.shots, seed=task.seed, shot_list=task.shot_list, keep=list(keep))
+            saved = str(Path(cfg.work_dir, 'shots.json'))
+            _wrap_source(cfg.train_dataloader, dict(type='KShotDataset', save_to=saved, **draw))
     for dataset in _datasets(cfg, 'train_dataloader', *EVALUATION_LOADERS):
         _name_classes(dataset, classes, by_wrapper=False)
     for evaluator in (cfg.get('val_evaluator'), cfg.get('test_evaluator')):
@@ -87,10 +94,26 @@ def set_classes(cfg: Config, classes: ClassList, new: ClassList, task: Task | No
                 metric['old_classes'] = list(classes - new) if new else []
 
 
+def fix_views(cfg: Config) -> None:
+    """With `cached_views`, trains on that many views of each image, which the detector caches."""
+    views, loader = cfg.get('cached_views'), cfg.train_dataloader
+    if not views:
+        if 'cached_views' in cfg and type_name(loader.dataset) == 'FixedViewsDataset':
+            loader.dataset = loader.dataset.dataset
+        return
+    if type_name(cfg.model) != 'FewShotFasterRCNN' or nodes_of_type(loader, 'MultiImageMixDataset'):
+        raise InputError(
+            "cached_views needs model.type='FewShotFasterRCNN', and a pipeline that mixes no images."
+        )
+    _wrap_source(loader, dict(type='FixedViewsDataset', views=views))
+    loader.update(num_workers=0, persistent_workers=False)
+
+
 def _wrap_source(loader: Node, wrapper: Node) -> None:
-    """Puts `wrapper` right around the true labels, or updates the one that is there."""
+    """Puts `wrapper` in its place among `LABEL_WRAPPERS`, or updates the one that is there."""
+    outer = (*OUTER_WRAPPERS, *LABEL_WRAPPERS[: LABEL_WRAPPERS.index(wrapper['type'])])
     parent = loader
-    while type_name(parent['dataset']) in ('PseudoLabelDataset', *OUTER_WRAPPERS):
+    while type_name(parent['dataset']) in outer:
         parent = parent['dataset']
     if existing := nodes_of_type(parent['dataset'], wrapper['type']):
         existing[0].update(wrapper)

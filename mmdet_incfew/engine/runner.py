@@ -1,3 +1,4 @@
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import nn
 from ..checkpoint import fit_weights, read_checkpoint
 from ..core.files import replacing
 from ..datasets.base import NamedDataset
-from ..upstream.cpu_distributed import allow_cpu_launch
+from ..upstream.cpu_distributed import join_ranks
 from .hooks import ClassGrowthHook, FreezeScheduleHook
 from .hooks.detector import detector_of
 from .resolve import resolve
@@ -23,9 +24,9 @@ class IncFewRunner(Runner):
 
     @classmethod
     def from_cfg(cls, cfg: Config | dict[str, Any]) -> 'IncFewRunner':
-        cfg = resolve(cfg if isinstance(cfg, Config) else Config(cfg))
-        allow_cpu_launch(cfg)
-        return super().from_cfg(cfg)
+        cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
+        join_ranks(cfg)  # The schedule depends on how many there are.
+        return super().from_cfg(resolve(cfg))
 
     def train(self) -> nn.Module:
         # Cheapest first: building the training data may run the old model on every image.

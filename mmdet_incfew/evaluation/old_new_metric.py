@@ -6,14 +6,17 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
+from torchvision.ops import box_iou
 
 from ..core import ClassList, InputError
 from ..core.tables import format_table, percent
 
 # A figure for each class, or None where the class has no true box.
 ByClass = list[float | None]
+PROPOSAL_IOU = 0.5
 
 
 @dataclass
@@ -35,13 +38,15 @@ class ImageResult:
     ignored: Boxes
     found: Boxes
     scores: np.ndarray
+    proposed: np.ndarray | None  # For each true box, whether a proposal covers it.
 
 
 class OldNewMetric(BaseMetric):
     """Reports each figure for every class, and its mean over the old, the new and all classes.
 
     The keys are `mAP`, `old_mAP`, `new_mAP` and `AP/<class>`, and likewise for other figures.
-    A class with no true box is left out, never reported as 0.
+    Where the detector shows its proposals, `proposal_recall` is the share of true boxes that one
+    covers at IoU 0.5. A class with no true box is left out, never reported as 0.
 
     Args:
         old_classes: Every other class is new. `IncFewRunner` fills this in.
@@ -63,14 +68,18 @@ class OldNewMetric(BaseMetric):
             if 'bboxes' not in sample.get('gt_instances', {}):
                 raise InputError('The test pipeline needs LoadAnnotations, after Resize.')
             found = sample['pred_instances']
-            boxes = map(Boxes.of, (sample['gt_instances'], sample['ignored_instances'], found))
-            self.results.append(ImageResult(*boxes, found['scores'].float().cpu().numpy()))
+            true, ignored = Boxes.of(sample['gt_instances']), Boxes.of(sample['ignored_instances'])
+            scores = found['scores'].float().cpu().numpy()
+            proposed = _proposed(true, sample.get('pred_proposals'))
+            self.results.append(ImageResult(true, ignored, Boxes.of(found), scores, proposed))
 
     def compute_metrics(self, results: list[ImageResult]) -> dict[str, float]:
         classes = ClassList(self.dataset_meta['classes'])
         old = ClassList(classes[classes.index(name)] for name in self.old_classes)
         groups = {'old': old, 'new': classes - old, 'all': classes} if old else {'all': classes}
         figures = self.figures(results, len(classes))
+        if results[0].proposed is not None:
+            figures['proposal_recall'] = _proposal_recall(results, len(classes))
         means = {
             group: {
                 figure: _mean([values[classes.index(name)] for name in members])
@@ -88,13 +97,26 @@ class OldNewMetric(BaseMetric):
         )
 
         metrics = {
-            f'm{figure}' if group == 'all' else f'{group}_m{figure}': value
+            f'{group}_{figure}'.replace('AP', 'mAP').removeprefix('all_'): value
             for group in reversed(means)  # `save_best='auto'` takes the first key.
             for figure, value in means[group].items()
         }
         for figure, values in figures.items():
             metrics.update({f'{figure}/{name}': v for name, v in zip(classes, values, strict=True)})
         return {key: value for key, value in metrics.items() if value is not None}
+
+
+def _proposed(true: Boxes, proposals: dict[str, Any] | None) -> np.ndarray | None:
+    if proposals is None:
+        return None
+    overlaps = box_iou(torch.from_numpy(true.corners), proposals['bboxes'].float().cpu())
+    return (overlaps >= PROPOSAL_IOU).any(dim=1).numpy()
+
+
+def _proposal_recall(results: list[ImageResult], num_classes: int) -> ByClass:
+    labels = np.concatenate([image.true.labels for image in results])
+    proposed = np.concatenate([image.proposed for image in results if image.proposed is not None])
+    return [_mean(proposed[labels == label].tolist()) for label in range(num_classes)]
 
 
 def _mean(values: ByClass) -> float | None:

@@ -70,14 +70,12 @@ class Predictor:
         self.batch_size = batch_size
         self.device = device or get_device()
         cfg = Config.fromfile(config) if config else self.checkpoint.config
-        loader = cfg.get('test_dataloader') or cfg.get('val_dataloader')
-        if 'model' not in cfg or not loader:
+        self._steps = image_steps(cfg)
+        if 'model' not in cfg or not self._steps:
             raise InputError(
                 f'{config or self.checkpoint.path} holds no mmdet 3 config with a model and a test '
                 'pipeline. Give that config as a file.'
             )
-        steps = source_datasets(loader['dataset'])[0]['pipeline']
-        self._steps = loading_as_labelled(s for s in steps if type_name(s) != 'LoadAnnotations')
         self._model_cfg = _for_inference(cfg.model, len(self.classes), score_thr, nms_iou)
         if not config:
             check_registered_types([self._model_cfg, self._steps], self.checkpoint.path)
@@ -135,6 +133,13 @@ class Predictor:
         boxes = found.bboxes.clamp(min=0).minimum(torch.tensor([width, height, width, height]))
         detections = Detections(boxes, found.scores, found.labels)
         return detections.select(found.scores >= (self.score_thr or 0))
+
+
+def image_steps(cfg: Config) -> list[Any]:
+    """The config's test pipeline, for images without annotations. Empty if it has none."""
+    loader = cfg.get('test_dataloader') or cfg.get('val_dataloader')
+    steps = source_datasets(loader['dataset'])[0].get('pipeline', ()) if loader else ()
+    return loading_as_labelled(step for step in steps if type_name(step) != 'LoadAnnotations')
 
 
 def image_record(image: str | Path | Mapping[str, Any]) -> dict[str, Any]:

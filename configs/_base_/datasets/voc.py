@@ -7,6 +7,12 @@ task = dict(
         'diningtable', 'dog', 'horse', 'motorbike', 'person', 'pottedplant', 'sheep', 'sofa',
         'train', 'tvmonitor',
     ],
+    # The few-shot splits of Kang et al. (2019).
+    novel_splits=[
+        ['bird', 'bus', 'cow', 'motorbike', 'sofa'],
+        ['aeroplane', 'bottle', 'cow', 'horse', 'sofa'],
+        ['boat', 'cat', 'motorbike', 'sheep', 'sofa'],
+    ],
 )  # fmt: skip
 
 # One image a batch: padding to a batch-mate's size would change what attention pools.

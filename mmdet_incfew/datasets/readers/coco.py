@@ -1,18 +1,14 @@
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 from ...core import InputError
-from ...core.files import read_text
+from ...core.files import read_json
 from .annotations import Annotations, is_set
 
 
 def read_coco(path: Path, image_dir: Path | None, into: Annotations) -> None:
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f'{path} is not valid JSON: {error}.') from None
+    content = read_json(path)
     if not isinstance(content, dict) or not {'images', 'categories'} <= content.keys():
         raise InputError(f'{path} is not a COCO file: it needs "images" and "categories".')
     try:

@@ -1,5 +1,6 @@
 from .class_growth import ClassGrowthHook
 from .cpu_amp import CpuAmpHook
 from .freeze_schedule import FreezeScheduleHook
+from .templates import TemplateHook
 
-__all__ = ['ClassGrowthHook', 'CpuAmpHook', 'FreezeScheduleHook']
+__all__ = ['ClassGrowthHook', 'CpuAmpHook', 'FreezeScheduleHook', 'TemplateHook']

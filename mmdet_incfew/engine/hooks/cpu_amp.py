@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from mmdet.registry import HOOKS
@@ -36,11 +37,11 @@ class CpuAmpHook(Hook):
         vars(detector_of(runner)).pop('extract_feat', None)
 
 
-def _in_bfloat16(
-    model: nn.Module, extract: Callable[[Tensor], Features], images: Tensor
-) -> Features:
+def _in_bfloat16(model: nn.Module, extract: Callable[[Any], Features], inputs: Any) -> Features:
     if not model.training:
-        return extract(images)
+        return extract(inputs)
+    if isinstance(inputs, Tensor):  # Not the cached maps of a frozen backbone.
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
     with torch.autocast('cpu', torch.bfloat16):
-        features = extract(images.contiguous(memory_format=torch.channels_last))
+        features = extract(inputs)
     return tuple(level.float() for level in features)

@@ -1,0 +1,251 @@
+"""Takes the full-size models through training, AMP, a freeze switch and testing.
+
+It checks their outputs against the CPU in float64, and times them beside stock mmdet, on generated
+data. Without a GPU it does the same on the CPU, with smaller images. A failed check exits with 1.
+"""
+
+import copy
+import os
+import sys
+import time
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from mim_runs import ROOT
+from mmdet.models.losses import FocalLoss
+from mmdet.registry import MODELS
+from mmengine.config import Config
+from mmengine.dataset import pseudo_collate
+from mmengine.device import get_device
+from mmengine.optim import OptimWrapper
+from torch import Tensor, nn
+
+from mmdet_incfew.checkpoint import read_checkpoint
+from mmdet_incfew.core.config_tree import nodes_of_type, source_datasets, walk
+from mmdet_incfew.core.tables import format_table
+from mmdet_incfew.datasets.shapes import write_shapes
+from mmdet_incfew.engine import IncFewRunner
+from mmdet_incfew.inference import Predictor
+from mmdet_incfew.models.roi_heads.features import box_features
+
+OLD, NEW = ['circle', 'square'], ['star']
+SWITCH = 2  # Iterations on each side of the freeze switch.
+TOLERANCE = 1e-3  # Of an output's largest value.
+DEVICE = get_device()
+Check = tuple[str, bool]
+
+
+@dataclass
+class Case:
+    """Attributes:
+    first: The modules that train before the switch; the neck joins them after it.
+    stock: The options that turn the step's model into mmdet's own.
+    """
+
+    name: str
+    base: str
+    step: str
+    size: int
+    first: list[str]
+    stock: dict[str, Any]
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+PREDICTORS = ['roi_head.bbox_head.fc_cls', 'roi_head.bbox_head.fc_reg']
+FEW_SHOT = {'task.shots': 2, 'cached_views': 2}
+CASES = [
+    Case(
+        'YOLOv3 Darknet-53, CBAM',
+        'incremental/yolov3_d53_140e_voc07-base.py',
+        'incremental/yolov3_d53_cbam_ciou_30e-40e_voc07.py',
+        416,
+        ['bbox_head.convs_pred'],
+        {'backbone.type': 'Darknet', 'bbox_head.type': 'YOLOV3Head'},
+        # An untrained model is sure of nothing.
+        {'train_dataloader.dataset.score_thr': 0.0, 'task.labels': 'new'},
+    ),
+    Case(
+        'Faster R-CNN ResNet-101, FSOIC',
+        'few_shot/faster-rcnn_r101_18k_voc-base.py',
+        'few_shot/fsoic_r101_voc.py',
+        800,
+        PREDICTORS,
+        {'type': 'FasterRCNN', 'neck.type': 'FPN', 'roi_head.type': 'StandardRoIHead'},
+        FEW_SHOT,
+    ),
+]
+OUR_ARGUMENTS = ('cache_gb', 'alpha', 'score_floor')
+
+
+def shrunk_config(name: str, folder: Path, size: int, options: dict[str, Any]) -> Config:
+    """A shipped config with its model whole, on the generated data, for a few iterations."""
+    cfg = Config.fromfile(ROOT / 'configs' / name)
+    for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
+        loader.update(batch_size=2, num_workers=0, persistent_workers=False)
+        for source in source_datasets(loader.dataset):
+            source['ann_file'] = str(folder / 'shapes.json')
+            resizes = [step for step in source['pipeline'] if 'Resize' in step['type']]
+            for step in resizes:
+                step.clear()
+                step.update(type='Resize', scale=(size, size), keep_ratio=True)
+    cfg.train_dataloader.sampler.type = 'InfiniteSampler'
+    cfg.train_cfg = dict(type='IterBasedTrainLoop', max_iters=2 * SWITCH, val_begin=1000)
+    cfg.default_hooks.checkpoint.update(by_epoch=False, interval=SWITCH, save_optimizer=False)
+    cfg.model.backbone.update(init_cfg=None, norm_eval=False)
+    cfg.optim_wrapper.update(type='AmpOptimWrapper', loss_scale=1.0)
+    cfg.update(log_level='ERROR', param_scheduler=[], schedule_batch_size=None)
+    cfg.log_processor.by_epoch = False
+    cfg.merge_from_dict(options)
+    return cfg
+
+
+def train(case: Case, folder: Path, size: int) -> IncFewRunner:
+    options: dict[str, Any] = {'task.new_classes': OLD, 'work_dir': str(folder / 'base')}
+    options['train_cfg.max_iters'] = 1
+    IncFewRunner.from_cfg(shrunk_config(case.base, folder, size, options)).train()
+    options = {'task.new_classes': NEW, 'work_dir': str(folder / 'step'), **case.options}
+    cfg = shrunk_config(case.step, folder, size, {'load_from': str(folder / 'base'), **options})
+    stages = [dict(train=case.first), dict(begin=SWITCH, freeze='backbone')]
+    nodes_of_type(cfg.custom_hooks, 'FreezeScheduleHook')[0].update(by_epoch=False, stages=stages)
+    runner = IncFewRunner.from_cfg(cfg)
+    runner.train()
+    return runner
+
+
+def check_training(case: Case, folder: Path, runner: IncFewRunner) -> Iterator[Check]:
+    base, before, after = (
+        read_checkpoint(folder / name).weights
+        for name in ('base', f'step/iter_{SWITCH}.pth', 'step')
+    )
+
+    def same(first: dict[str, Tensor], second: dict[str, Tensor], part: str) -> bool:
+        return all(torch.equal(first[key], second[key]) for key in first if key.startswith(part))
+
+    yield 'weights finite after AMP', all(bool(w.isfinite().all()) for w in after.values())
+    yield 'frozen backbone bit-equal', same(base, after, 'backbone')
+    yield 'neck bit-equal before the switch', same(base, before, 'neck')
+    yield 'neck trains after the switch', not same(before, after, 'neck')
+    yield 'predictors train', not same(before, after, case.first[0])
+    yield (
+        'test reports old and new AP',
+        {'pascal_voc/old_mAP', 'pascal_voc/new_mAP'} <= set(runner.test()),
+    )
+
+
+def close(values: list[Tensor], references: list[Tensor]) -> bool:
+    return all(
+        bool((value.cpu() - reference).abs().max() <= TOLERANCE * reference.abs().max())
+        for value, reference in zip(values, references, strict=True)
+    )
+
+
+@torch.no_grad()
+def raw_outputs(model: nn.Module, images: Tensor) -> list[Tensor]:
+    """Outputs from before any top-k or NMS, whose order rounding can change."""
+    detector: Any = model
+    maps = detector.extract_feat(images)
+    if not hasattr(detector, 'roi_head'):
+        return list(detector.bbox_head(maps)[0])
+    boxes = images.new_tensor([[0, 0, 0.5, 0.9], [0.3, 0.2, 0.6, 0.4]]) * images.size(-1)
+    return [*detector.rpn_head(maps)[0], box_features(detector.roi_head, maps, [boxes])]
+
+
+def check_against_cpu(checkpoint: Path) -> Iterator[Check]:
+    torch.backends.cudnn.allow_tf32 = False
+    images = torch.randn(1, 3, 96, 96, generator=torch.Generator().manual_seed(0))
+    model = Predictor(checkpoint).model
+    outputs = raw_outputs(model, images.to(DEVICE))
+    references = raw_outputs(model.to('cpu', torch.float64), images.double())
+    torch.backends.cudnn.allow_tf32 = True
+    yield 'outputs equal float64 on the CPU', close(outputs, references)
+
+
+def check_ops() -> Iterator[Check]:
+    """mmdet computes the focal loss in Python on a CPU, and through mmcv's op on a GPU."""
+    from mmcv.ops import nms, sigmoid_focal_loss
+
+    torch.manual_seed(0)
+    logits, labels = torch.randn(64, 5, requires_grad=True), torch.randint(6, (64,))
+    losses = [
+        FocalLoss(reduction='sum')(logits, labels),
+        sigmoid_focal_loss(logits.to(DEVICE), labels.to(DEVICE), 2.0, 0.25, None, 'sum'),
+    ]
+    expected, found = ([loss, *torch.autograd.grad(loss, logits)] for loss in losses)
+    yield 'focal loss and its gradient', close(found, expected)
+    boxes = torch.tensor([[0.0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]], device=DEVICE)
+    yield 'NMS', nms(boxes, boxes.new_tensor([0.8, 0.9, 0.7]), 0.5)[1].tolist() == [1, 2]
+
+
+def milliseconds(work: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        if DEVICE == 'cuda':
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return 1000 * median(times[1:])
+
+
+def time_beside_stock(case: Case, runner: IncFewRunner, repeats: int) -> Iterator[tuple[str, ...]]:
+    """Both in float32, with the same weights, nothing cached and the configs' own freezing."""
+    ours, stock = (Config(dict(model=copy.deepcopy(runner.cfg.model))) for _ in range(2))
+    stock.merge_from_dict({f'model.{key}': value for key, value in case.stock.items()})
+    for node in walk(stock.model):
+        for key in OUR_ARGUMENTS:
+            node.pop(key, None)
+    samples = [runner.test_dataloader.dataset[index] for index in range(2)]
+    times: dict[str, list[float]] = {'training step': [], 'inference': []}
+    for cfg in (ours, stock):
+        model = MODELS.build(cfg.model).to(DEVICE)
+        model.load_state_dict(runner.model.state_dict(), strict=False)
+        for name, milliseconds_taken in zip(
+            times, _time_model(model, samples, repeats), strict=True
+        ):
+            times[name].append(milliseconds_taken)
+    for name, (own, theirs) in times.items():
+        yield f'{case.name}: {name}', f'{own:.1f}', f'{theirs:.1f}', f'{own / theirs:.2f}'
+
+
+def _time_model(model: Any, samples: list[Any], repeats: int) -> tuple[float, float]:
+    optimizer = OptimWrapper(torch.optim.SGD(model.parameters(), lr=0))
+    model.eval()
+    with torch.no_grad():
+        inference = milliseconds(lambda: model.test_step(pseudo_collate(samples)), repeats)
+    model.train()
+    return milliseconds(
+        lambda: model.train_step(pseudo_collate(samples), optimizer), repeats
+    ), inference
+
+
+def main() -> None:
+    on_gpu = DEVICE == 'cuda'
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument('--size', type=int, default=None if on_gpu else 128, help='image size')
+    parser.add_argument('--repeats', type=int, default=20 if on_gpu else 2, help='for each timing')
+    args = parser.parse_args()
+    checks: list[tuple[str, bool]] = list(check_ops())
+    timings: list[tuple[str, ...]] = []
+    for case in CASES:
+        with TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            os.environ['INCFEW_CACHE'] = temporary
+            write_shapes(folder / 'shapes.json', 4, OLD + NEW, seed=1)
+            runner = train(case, folder, args.size or case.size)
+            found = [*check_training(case, folder, runner), *check_against_cpu(folder / 'step')]
+            checks += [(f'{case.name}: {name}', passed) for name, passed in found]
+            timings += time_beside_stock(case, runner, args.repeats)
+    print(f'\n{torch.cuda.get_device_name() if on_gpu else "CPU"}, torch {torch.__version__}\n')
+    print(format_table(('Check', 'Result'), [(n, 'ok' if ok else 'FAILED') for n, ok in checks]))
+    print(f'\n{format_table(("Batch of two", "Ours, ms", "Stock, ms", "Ratio"), timings)}')
+    sys.exit(not all(passed for _, passed in checks))
+
+
+if __name__ == '__main__':
+    main()

@@ -1,0 +1,3 @@
+_base_ = ['./_base_/faster-rcnn_r101.py', './_base_/voc_800.py']
+
+task = dict(split=1, step=0)

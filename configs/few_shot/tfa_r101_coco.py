@@ -1,0 +1,10 @@
+# Choose the run with, for example, `--cfg-options task.shots=30 task.seed=1`.
+_base_ = ['./_base_/tfa_r101.py', './_base_/coco_800.py']
+
+task = dict(
+    split=1,
+    shots=10,
+    seed=0,
+    labels='all',
+    base_work_dir='work_dirs/faster-rcnn_r101_110k_coco-base',
+)

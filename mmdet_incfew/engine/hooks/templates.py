@@ -1,0 +1,84 @@
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from mmcv.transforms import Compose
+from mmdet.registry import HOOKS
+from mmengine import dist
+from mmengine.hooks import EMAHook, Hook
+from mmengine.runner import Runner
+from torch import nn
+
+from ...core import ClassList, InputError
+from ...datasets.records import first_true_boxes, records_of
+from ...inference.predictor import image_steps
+from ...inference.roi_features import labelled_features
+from .detector import detector_of
+
+
+@HOOKS.register_module()
+class TemplateHook(Hook):
+    """Rebuilds a `TemplateCalibrationRoIHead`'s templates before each validation and each save.
+
+    They come from the true training boxes, seen through the test pipeline. `IncFewRunner` adds
+    this hook by itself.
+
+    Args:
+        classes: The classes to calibrate. Defaults to all.
+        max_boxes: The most boxes a class. `IncFewRunner` sets it to the number of shots.
+    """
+
+    priority = 'BELOW_NORMAL'  # After EMAHook has put in the weights that are validated or saved.
+
+    def __init__(self, classes: Sequence[str] | str = (), max_boxes: int = 100) -> None:
+        self.classes, self.max_boxes = ClassList(classes), max_boxes
+        self._records: list[dict[str, Any]] | None = None
+
+    def before_train(self, runner: Runner) -> None:
+        if not hasattr(getattr(detector_of(runner), 'roi_head', None), 'templates'):
+            raise InputError('TemplateHook needs a model with a TemplateCalibrationRoIHead.')
+        if not (steps := image_steps(runner.cfg)):
+            raise InputError('Templates need the test pipeline: set val_ or test_dataloader.')
+        self._pipeline = Compose(steps)
+        dataset = runner.train_dataloader.dataset
+        described = dataset.metainfo
+        known = ClassList((described[0] if isinstance(described, list) else described)['classes'])
+        labels = [known.index(name) for name in self.classes or known]
+        self._records = first_true_boxes(records_of(dataset), labels, self.max_boxes)
+
+    def before_val_epoch(self, runner: Runner) -> None:
+        if self._records is None:  # Not training: the checkpoint's templates hold.
+            return
+        model = detector_of(runner)
+        if dist.is_main_process():
+            self._rebuild(model)
+        for buffer in model.roi_head.templates.buffers():
+            dist.broadcast(buffer)
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        model = detector_of(runner)
+        with _saved_weights(runner):
+            self._rebuild(model)
+            for key, value in model.roi_head.templates.state_dict(
+                prefix='roi_head.templates.'
+            ).items():
+                checkpoint['state_dict'][key] = value.to('cpu', copy=True)
+
+    def _rebuild(self, model: nn.Module) -> None:
+        modes = {module: module.training for module in model.modules()}
+        for module in modes:
+            module.training = False
+        model.roi_head.templates.fit(*labelled_features(model, self._pipeline, self._records or ()))
+        for module, training in modes.items():
+            module.training = training
+
+
+@contextmanager
+def _saved_weights(runner: Runner) -> Iterator[None]:
+    """With EMA, a checkpoint holds the averaged weights and not the live ones."""
+    averagers = [hook for hook in runner.hooks if isinstance(hook, EMAHook)]
+    for hook in averagers:
+        hook._swap_ema_parameters()
+    yield
+    for hook in averagers:
+        hook._swap_ema_parameters()

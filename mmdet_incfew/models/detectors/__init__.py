@@ -1,0 +1,3 @@
+from .few_shot_faster_rcnn import FewShotFasterRCNN
+
+__all__ = ['FewShotFasterRCNN']

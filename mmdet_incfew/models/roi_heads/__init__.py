@@ -1,0 +1,3 @@
+from .template_calibration import TemplateCalibrationRoIHead
+
+__all__ = ['TemplateCalibrationRoIHead']

@@ -1,0 +1,52 @@
+import pytest
+import torch
+from helpers import OLD, YOLO_BASE, tiny_rcnn, tiny_yolo, train
+from hypothesis import settings
+from mmengine.registry import init_default_scope
+
+from mmdet_incfew.checkpoint import checkpoint_path
+from mmdet_incfew.datasets.shapes import write_shapes
+
+settings.register_profile('quick', derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile('quick')
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv('INCFEW_CACHE', str(tmp_path / 'cache'))
+    monkeypatch.chdir(tmp_path)
+    init_default_scope('mmdet')
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def logged(monkeypatch):
+    """The messages of every mmengine logger."""
+    messages = []
+    for method in ('log', 'info', 'warning'):
+        monkeypatch.setattr(
+            f'mmengine.logging.MMLogger.{method}', lambda *args: messages.append(str(args[-1]))
+        )
+    return messages
+
+
+@pytest.fixture(scope='session')
+def shapes(tmp_path_factory):
+    """A COCO file of 16 images with all six shapes labelled."""
+    path = tmp_path_factory.mktemp('data') / 'shapes.json'
+    write_shapes(path, 16, seed=4)
+    return path
+
+
+@pytest.fixture(scope='session')
+def yolo_base(shapes, tmp_path_factory):
+    work_dir = tmp_path_factory.mktemp('yolo')
+    train(tiny_yolo(YOLO_BASE, shapes, work_dir, {'task.new_classes': OLD}))
+    return checkpoint_path(work_dir)
+
+
+@pytest.fixture(scope='session')
+def rcnn_base(shapes, tmp_path_factory):
+    work_dir = tmp_path_factory.mktemp('rcnn')
+    train(tiny_rcnn('base', shapes, work_dir, {'train_cfg.max_iters': 30}))
+    return checkpoint_path(work_dir)

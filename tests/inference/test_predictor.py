@@ -1,0 +1,24 @@
+import pytest
+import torch
+from PIL import Image
+
+from mmdet_incfew.core import InputError
+from mmdet_incfew.inference import Predictor
+
+
+def test_a_result_does_not_depend_on_the_other_images(shapes, rcnn_base):
+    paths = []
+    for index, file in enumerate(sorted(shapes.with_suffix('').iterdir())[:6]):
+        paths.append(f'{index}.png')
+        Image.open(file).crop((0, 0, 128, 64) if index % 2 else (0, 0, 60, 128)).save(paths[-1])
+    predictor = Predictor(rcnn_base, batch_size=4)
+    together = list(predictor.predict(paths))
+    assert any(len(found.boxes) for found in together)
+    for path, found in zip(paths, together, strict=True):
+        torch.testing.assert_close(found, next(predictor.predict([path])), atol=1e-3, rtol=0)
+
+
+def test_a_damaged_image_is_named(rcnn_base, tmp_path):
+    (tmp_path / 'bad.jpg').write_text('not an image')
+    with pytest.raises(InputError, match=r'bad\.jpg is missing or damaged'):
+        list(Predictor(rcnn_base).predict(['bad.jpg']))
