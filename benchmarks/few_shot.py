@@ -1,4 +1,4 @@
-"""TFA and FSOIC on voc-small split 1, scored on small_val: mean and standard deviation over seeds."""
+"""TFA and FSOIC on voc-small split 1, scored on small_val: mean and deviation over seeds."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field

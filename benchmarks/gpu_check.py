@@ -18,13 +18,14 @@ from typing import Any
 
 import torch
 from mim_runs import ROOT
+from mmdet.models import BaseDetector
 from mmdet.models.losses import FocalLoss
 from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
 from mmengine.optim import OptimWrapper
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.core.config_tree import nodes_of_type, source_datasets, walk
@@ -146,9 +147,8 @@ def close(values: list[Tensor], references: list[Tensor]) -> bool:
 
 
 @torch.no_grad()
-def raw_outputs(model: nn.Module, images: Tensor) -> list[Tensor]:
+def raw_outputs(detector: BaseDetector, images: Tensor) -> list[Tensor]:
     """Outputs from before any top-k or NMS, whose order rounding can change."""
-    detector: Any = model
     maps = detector.extract_feat(images)
     if not hasattr(detector, 'roi_head'):
         return list(detector.bbox_head(maps)[0])
@@ -213,7 +213,7 @@ def time_beside_stock(case: Case, runner: IncFewRunner, repeats: int) -> Iterato
         yield f'{case.name}: {name}', f'{own:.1f}', f'{theirs:.1f}', f'{own / theirs:.2f}'
 
 
-def _time_model(model: Any, samples: list[Any], repeats: int) -> tuple[float, float]:
+def _time_model(model: BaseDetector, samples: list[Any], repeats: int) -> tuple[float, float]:
     optimizer = OptimWrapper(torch.optim.SGD(model.parameters(), lr=0))
     model.eval()
     with torch.no_grad():

@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument(
         'detections',
         type=Path,
-        help='comp4_det_test_CLASS.txt files, and reference_ap.json: {"ap": {CLASS: AP}, "mAP": AP}',
+        help='comp4_det_test_CLASS.txt and reference_ap.json: {"ap": {CLASS: AP}, "mAP": AP}',
     )
     args = parser.parse_args()
     reference = json.loads((args.detections / 'reference_ap.json').read_text())

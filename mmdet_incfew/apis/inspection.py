@@ -69,8 +69,9 @@ def print_anchors(cfg: Config, size: int | None) -> None:
     sizes = sizes[(sizes > 0).all(axis=1)]
     anchors = cluster_anchors(sizes, current.size // 2).round().clip(min=1).astype(int)
     levels = [list(map(tuple, level)) for level in anchors.reshape(current.shape)[::-1].tolist()]
+    fitted, configured = (mean_best_iou(sizes, each.reshape(-1, 2)) for each in (anchors, current))
     print(
-        f'Mean IoU of {len(sizes)} boxes with their best anchor: {mean_best_iou(sizes, anchors):.3f}, '
-        f"against {mean_best_iou(sizes, current.reshape(-1, 2)):.3f} with the config's.\n"
+        f'Mean IoU of {len(sizes)} boxes with their best anchor: {fitted:.3f}, '
+        f"against {configured:.3f} with the config's.\n"
         f'model = dict(bbox_head=dict(anchor_generator=dict(base_sizes={levels})))'
     )

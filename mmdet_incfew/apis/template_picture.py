@@ -41,8 +41,10 @@ def picture_templates(cfg: Config, out: Path, boxes_per_class: int) -> None:
     dots = []
     for index, (label, star) in enumerate(zip(in_data, stars, strict=True)):
         own = points[labels.cpu() == label]
-        dots.append(axes.scatter(*own.T, s=14, alpha=0.6, color=class_colour(index)))
-        axes.scatter(*star, s=320, marker='*', color=class_colour(index), ec='black', zorder=3)
+        dots.append(axes.scatter(own[:, 0], own[:, 1], s=14, alpha=0.6, color=class_colour(index)))
+        axes.scatter(
+            star[0], star[1], s=320, marker='*', color=class_colour(index), ec='black', zorder=3
+        )
     for text in axes.legend(dots, [predictor.classes[label] for label in taught]).get_texts():
         text.set_parse_math(False)
     save_figure(figure, out)

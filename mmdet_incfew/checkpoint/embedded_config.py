@@ -8,11 +8,12 @@ from mmengine.config import Config
 from mmengine.registry import Registry
 
 from ..core import InputError
-from ..core.config_tree import walk
+from ..core.config_tree import type_name, walk
 
 # mmdet looks these up in `mmcv.ops`, not in a registry.
 MMCV_OPS = ('nms', 'soft_nms', 'RoIAlign', 'RoIPool')
 REGISTRIES = (registry.MODELS, registry.TASK_UTILS, registry.TRANSFORMS)
+OPENMMLAB = ('mmdet.', 'mmcv.', 'mmengine.', 'mmdet_incfew.')
 NAMED_FLOATS = ('inf', 'nan')
 
 
@@ -49,7 +50,11 @@ def _literal(node: ast.expr | None) -> Any:
 def check_registered_types(tree: Any, origin: str) -> None:
     """Refuses a `type` that no registry holds, since mmengine would import and call it."""
     for node in walk(tree):
-        name = str(node.get('type', MMCV_OPS[0])).removeprefix('mmdet.')
+        if 'type' not in node:
+            continue
+        name = str(node['type'])
+        if name.startswith(OPENMMLAB):  # Configs that import their classes store whole paths.
+            name = node['type'] = type_name(node)
         known = name in MMCV_OPS or any(_holds(each, name) for each in REGISTRIES)
         if not known or node.get('_scope_') not in (None, 'mmdet'):
             raise InputError(

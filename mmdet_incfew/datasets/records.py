@@ -40,7 +40,7 @@ def records_of(dataset: Any) -> Iterator[Record]:
 
 
 def first_true_boxes(records: Iterable[Record], labels: Iterable[int], most: int) -> list[Record]:
-    """Copies of the records with the first `most` plain, true boxes of each label, and no others."""
+    """Copies of the records, with only the first `most` plain, true boxes of each label."""
     wanted = Counter(dict.fromkeys(labels, most))
     chosen: dict[str, Record] = {}
     for record in records:

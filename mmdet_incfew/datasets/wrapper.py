@@ -42,7 +42,7 @@ class LabelWrapper(NamedDataset):
         parts = _build_parts(self.__dict__.pop('_wrapped'))
         named = [ClassList(part.metainfo['classes']) for part in parts]
         classes = ClassList.distinct(name for names in named for name in names)
-        records = []
+        records: list[Record] = []
         for index, (part, names) in enumerate(zip(parts, named, strict=True)):
             own = list(records_of(part)) if part.serialize_data else part.data_list
             relabel(own, names, classes)

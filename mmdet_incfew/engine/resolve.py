@@ -142,8 +142,6 @@ def _add_template_hook(cfg: Config, new: ClassList, task: Task | None) -> None:
     if not nodes_of_type(cfg.model, 'TemplateCalibrationRoIHead'):
         return
     hook: Node = dict(type='TemplateHook')
-    for stated in nodes_of_type(cfg.get('custom_hooks'), 'TemplateHook'):
-        hook.update(stated)
     if new:
         hook['classes'] = list(new)
     if task and task.shots:
@@ -161,5 +159,8 @@ def _allow_cpu_amp(cfg: Config) -> None:
 
 
 def _set_hook(cfg: Config, hook: Node) -> None:
-    others = [each for each in cfg.get('custom_hooks') or () if type_name(each) != hook['type']]
-    cfg.custom_hooks = [*others, hook]
+    """Adds the hook, or updates the one of its type."""
+    if stated := nodes_of_type(cfg.get('custom_hooks'), hook['type']):
+        stated[0].update(hook)
+    else:
+        cfg.custom_hooks = [*(cfg.get('custom_hooks') or ()), hook]

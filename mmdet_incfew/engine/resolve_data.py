@@ -103,7 +103,7 @@ def fix_views(cfg: Config) -> None:
         return
     if type_name(cfg.model) != 'FewShotFasterRCNN' or nodes_of_type(loader, 'MultiImageMixDataset'):
         raise InputError(
-            "cached_views needs model.type='FewShotFasterRCNN', and a pipeline that mixes no images."
+            "cached_views needs model.type='FewShotFasterRCNN', and no mixing of images."
         )
     _wrap_source(loader, dict(type='FixedViewsDataset', views=views))
     loader.update(num_workers=0, persistent_workers=False)

@@ -49,7 +49,7 @@ def scale_to_batch(cfg: Config) -> None:
             if node.get(key) is not None:
                 node[key] = _scaled(node[key], stated / batch)
     print_log(
-        f'The schedule is written for a batch of {stated}, and this run has {batch}: iterations are '
+        f'The schedule is for a batch of {stated}, and this run has {batch}: iterations are '
         f'multiplied by {stated / batch:g}, and the rate is {cfg.optim_wrapper.optimizer.lr:g}.',
         'current',
     )

@@ -1,6 +1,7 @@
 import copy
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from mmengine.config import Config
 from mmengine.dist import master_only
@@ -46,6 +47,12 @@ class IncFewRunner(Runner):
         if self._test_loop is not None:
             _check_images(self.test_dataloader.dataset)
         return super().test()
+
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        """mmengine shares visualizers by name, so a second run would log to the first's folder."""
+        if isinstance(visualizer, dict):
+            visualizer = {**visualizer, 'name': uuid4().hex}
+        return super().build_visualizer(visualizer)
 
     def dump_config(self) -> None:
         """Left to `train`, so that neither bad input nor a test overwrites a run's config."""

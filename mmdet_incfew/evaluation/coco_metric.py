@@ -29,7 +29,8 @@ class OldNewCocoMetric(OldNewMetric):
         return 'COCO box AP, IoU 0.5 to 0.95, up to 100 detections an image'
 
     def figures(self, results: list[ImageResult], num_classes: int) -> dict[str, ByClass]:
-        truths, detections = [], []
+        truths: list[dict[str, Any]] = []
+        detections = []
         for image_id, image in enumerate(results):
             truths += _annotations(image_id, image.true, iscrowd=0)
             truths += _annotations(image_id, image.ignored, iscrowd=1)

@@ -40,7 +40,7 @@ def detect_once(predictor: Predictor, records: Sequence[Mapping[str, Any]]) -> l
             found = _fill(database, predictor, share)
     except (OSError, sqlite3.Error) as error:
         raise InputError(
-            f'Cannot use the cache {path}: {error}. Delete it, or set INCFEW_CACHE to another folder.'
+            f'Cannot use the cache {path}: {error}. Delete it, or set INCFEW_CACHE to move it.'
         ) from error
     for others in dist.all_gather_object(found):
         found.update(others)

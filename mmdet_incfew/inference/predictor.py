@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import torch
 from mmcv.transforms import Compose
+from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..checkpoint import fit_weights, read_checkpoint
 from ..checkpoint.embedded_config import check_registered_types
@@ -91,7 +92,7 @@ class Predictor:
         return digest.hexdigest()
 
     @cached_property
-    def model(self) -> nn.Module:
+    def model(self) -> BaseDetector:
         # Building draws random weights, which must not shift a training run's random stream.
         with torch.random.fork_rng(devices=[]), DefaultScope.overwrite_default_scope('mmdet'):
             model = revert_sync_batchnorm(MODELS.build(copy.deepcopy(self._model_cfg)))

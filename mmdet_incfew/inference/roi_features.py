@@ -2,9 +2,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
+from mmdet.models import BaseDetector
 from mmdet.structures.bbox import scale_boxes
 from mmengine.dataset import pseudo_collate
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..models.roi_heads.features import box_features
 from .predictor import image_record
@@ -12,7 +13,7 @@ from .predictor import image_record
 
 @torch.no_grad()
 def labelled_features(
-    detector: nn.Module, pipeline: Callable[..., Any], records: Iterable[Mapping[str, Any]]
+    detector: BaseDetector, pipeline: Callable[..., Any], records: Iterable[Mapping[str, Any]]
 ) -> tuple[Tensor, Tensor]:
     """The RoI head's (N, D) features for the records' boxes, and their (N,) labels.
 

@@ -40,7 +40,7 @@ def test_a_subset_has_the_images_with_a_class_and_only_its_boxes(voc):
         'cat': 4,
         'dog': 1,
     }
-    with pytest.raises(InputError, match="no box of 'dgo'. Did you mean 'dog'"):
+    with pytest.raises(InputError, match=r"no box of 'dgo'\. Did you mean 'dog'"):
         ClassSubsetDataset(voc, 'dgo')
 
 

@@ -42,7 +42,7 @@ def resolved(name, **options):
 def test_a_step_finds_the_one_before_it():
     name = 'incremental/yolov3_d53_cbam_ciou_30e-40e_voc07.py'
     runs = 'work_dirs/yolov3_d53_cbam_ciou_30e-40e_voc07'
-    with pytest.raises(InputError, match='load_from=FILE, or train step 0 into .*first15'):
+    with pytest.raises(InputError, match=r'load_from=FILE, or train step 0 into .*first15'):
         resolved(name, task__protocol='15+1x5')
     base = checkpoint_of(VOC[:15], 'work_dirs/yolov3_d53_140e_voc07-base/first15/a.pth')
     first = resolved(name, task__protocol='15+1x5')
@@ -87,7 +87,7 @@ def test_the_papers_schedule_by_shots(shots, iterations, milestones, gamma, froz
     )
     assert (cfg.train_cfg.max_iters, cfg.optim_wrapper.optimizer.lr) == (iterations, 0.001)
     assert (cfg.param_scheduler[0].milestones, cfg.param_scheduler[0].gamma) == (milestones, gamma)
-    assert len(cfg.custom_hooks[0].stages[0].freeze) == frozen
+    assert len(cfg.custom_hooks[0].stages[0]['freeze']) == frozen
     assert cfg.work_dir.endswith(f'split1_{shots}shot_seed0')
 
 

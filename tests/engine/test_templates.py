@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import for_testing, tiny_rcnn, train, train_on_two_ranks
 from mmdet.apis import DetInferencer
+from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from PIL import Image
 from torchvision.transforms.functional import pil_to_tensor
@@ -44,6 +45,7 @@ def template_by_hand(checkpoint, shapes, shots):
     return torch.stack(features).mean(dim=0)
 
 
+@HOOKS.register_module()
 class SeenTemplates(Hook):
     def __init__(self):
         self.means = {}
@@ -57,7 +59,7 @@ def test_each_save_and_validation_has_the_current_templates(shapes, rcnn_base, t
     cfg = shots_config(
         shapes, tmp_path / 'run', rcnn_base, {'train_cfg.val_begin': 1, 'train_cfg.val_interval': 2}
     )
-    cfg.custom_hooks += [*hooks, dict(type=SeenTemplates)]
+    cfg.custom_hooks += [*hooks, dict(type='SeenTemplates')]
     (seen,) = (hook for hook in train(cfg).hooks if isinstance(hook, SeenTemplates))
     shots = json.loads((tmp_path / 'run/shots.json').read_text())['classes']['diamond']
     for iteration in (2, 4):

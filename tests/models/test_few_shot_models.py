@@ -94,13 +94,13 @@ def test_the_cached_sampler_keeps_the_configured_shares(shapes, tmp_path, rcnn_b
 
 
 def test_past_its_budget_the_cache_computes_each_time(shapes, tmp_path, rcnn_base):
-    budget = {'model.cache_gb': 1e-4}
+    budget = {'model.cache_gb': 3e-5}  # Room for one view.
     runner = few_shot_runner(shapes, tmp_path, rcnn_base, [dict(freeze='backbone')], **budget)
     loads = []
     runner.model._cache = None
     views = views_of(runner, 3, loads)
     runner.model.loss(None, views), runner.model.loss(None, views)
-    assert 0 < runner.model._cache.used_bytes <= 1e5
+    assert 0 < runner.model._cache.used_bytes <= 3e4
     assert loads == [0, 1, 2, 1, 2]
 
 

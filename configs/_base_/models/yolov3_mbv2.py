@@ -22,3 +22,4 @@ model = dict(
         ),
     ),
 )
+find_unused_parameters = True  # The backbone's last convolution feeds nothing.

@@ -45,7 +45,7 @@ class Annotations:
         if min(width, height) <= 0:
             width, height = image_size(Path(path))
         width, height = round(width), round(height)
-        record = dict(
+        record: Record = dict(
             img_id=image_id,
             img_path=path,
             width=width,

@@ -3,10 +3,11 @@ from functools import partial
 from typing import Any
 
 import torch
+from mmdet.models import BaseDetector
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from torch import Tensor, nn
+from torch import Tensor
 
 from .detector import detector_of
 
@@ -37,7 +38,7 @@ class CpuAmpHook(Hook):
         vars(detector_of(runner)).pop('extract_feat', None)
 
 
-def _in_bfloat16(model: nn.Module, extract: Callable[[Any], Features], inputs: Any) -> Features:
+def _in_bfloat16(model: BaseDetector, extract: Callable[[Any], Features], inputs: Any) -> Features:
     if not model.training:
         return extract(inputs)
     if isinstance(inputs, Tensor):  # Not the cached maps of a frozen backbone.

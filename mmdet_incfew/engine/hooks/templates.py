@@ -3,11 +3,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from mmcv.transforms import Compose
+from mmdet.models import BaseDetector
 from mmdet.registry import HOOKS
 from mmengine import dist
 from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
-from torch import nn
 
 from ...core import ClassList, InputError
 from ...datasets.records import first_true_boxes, records_of
@@ -64,7 +64,7 @@ class TemplateHook(Hook):
             ).items():
                 checkpoint['state_dict'][key] = value.to('cpu', copy=True)
 
-    def _rebuild(self, model: nn.Module) -> None:
+    def _rebuild(self, model: BaseDetector) -> None:
         modes = {module: module.training for module in model.modules()}
         for module in modes:
             module.training = False

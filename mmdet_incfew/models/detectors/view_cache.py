@@ -26,7 +26,7 @@ class ViewDataPreprocessor(DetDataPreprocessor):
 
 
 class ViewCache:
-    """Encodes each distinct view once, until the budget is spent; the rest are encoded each time."""
+    """Encodes each distinct view once, until the budget is spent; the rest, each time."""
 
     def __init__(self, encode: Callable[[Sample], Entry], budget_bytes: float) -> None:
         self.encode = encode
