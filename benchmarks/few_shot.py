@@ -40,9 +40,7 @@ METHODS = {
     'tfa': Method('TFA'),
     'fsoic': Method('FSOIC'),
     'no-calibration': Method('FSOIC without calibration', {**NO_CALIBRATION}, 'fsoic'),
-    'floor': Method(
-        'FSOIC with a score floor of 0.01', {'model.roi_head.score_floor': 0.01}, 'fsoic'
-    ),
+    'no-floor': Method('FSOIC without the score floor', {'model.roi_head.score_floor': 0}, 'fsoic'),
     'no-attention': Method('FSOIC without attention', {**NO_ATTENTION}),
     'no-extra-proposals': Method('FSOIC without extra proposals', {**NO_EXTRA_PROPOSALS}),
     'unfreezing': Method(

@@ -6,6 +6,7 @@ import pytest
 import torch
 from helpers import CONFIGS, ROOT, write_coco, write_voc
 from mmdet.registry import DATASETS, HOOKS, METRICS, MODELS
+from mmdet.testing import demo_mm_inputs
 from mmengine import load
 from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
@@ -41,7 +42,7 @@ def data_root(tmp_path_factory):
 
 
 @pytest.mark.parametrize('path', SHIPPED, ids=lambda path: path.stem)
-def test_every_config_builds(path, data_root):
+def test_every_config_builds_and_its_model_takes_a_step(path, data_root):
     cfg = Config.fromfile(path)
     cfg.data_root = data_root
     task = Task.from_config(cfg.task)
@@ -51,10 +52,10 @@ def test_every_config_builds(path, data_root):
             dict(state_dict=dict(w=torch.ones(1)), meta=dict(CLASSES=list(task.earlier_classes))),
             'old.pth',
         )
+    cfg.optim_wrapper.type = 'OptimWrapper'
     cfg = resolve(cfg)
-    with torch.device('meta' if 'r101' in path.stem else 'cpu'):
-        model = MODELS.build(cfg.model)
-    assert build_optim_wrapper(model, cfg.optim_wrapper).param_groups
+    model = MODELS.build(cfg.model).train()
+    optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
     for hook in map(HOOKS.build, cfg.custom_hooks):
         if hasattr(hook, 'check'):
             hook.check(model)
@@ -68,6 +69,11 @@ def test_every_config_builds(path, data_root):
     ):
         assert len(DATASETS.build(dataset).metainfo['classes']) == head.num_classes
     assert head.num_classes == sum(map(len, task.steps[: task.step + 1]))
+    batch = demo_mm_inputs(2, [[3, 64, 64]] * 2, num_items=[2, 1], num_classes=5)
+    predictor = head.fc_cls if hasattr(head, 'fc_cls') else head.convs_pred[0]
+    before = predictor.weight.clone()
+    assert model.train_step(batch, optimizer)['loss'].isfinite()
+    assert not torch.equal(predictor.weight, before)
 
 
 def test_the_metafiles_list_every_config_and_names_are_unique():
@@ -78,6 +84,6 @@ def test_the_metafiles_list_every_config_and_names_are_unique():
     assert len(names) == len(set(names))  # mim finds a config by its name alone.
 
 
-def test_full_size_models_train_and_test():
+def test_the_gpu_check_passes():
     command = [sys.executable, ROOT / 'benchmarks/gpu_check.py', '--size', '64', '--repeats', '1']
     subprocess.run(command, check=True)

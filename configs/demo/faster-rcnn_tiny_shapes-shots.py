@@ -9,7 +9,6 @@ model = dict(
     neck=dict(type='AttentionFPN'),
     roi_head=dict(
         type='TemplateCalibrationRoIHead',
-        score_floor=0.01,
         bbox_head=dict(cls_predictor_cfg=dict(type='NormedLinear', bias=False)),
     ),
 )

@@ -24,10 +24,11 @@ class TemplateCalibrationRoIHead(StandardRoIHead):
 
     Args:
         alpha: The classifier's share of the score; 1 switches calibration off.
-        score_floor: A candidate whose own score is below this is left as it is.
+        score_floor: A candidate whose own score is below this is left as it is. With 0, as in
+            the paper, nearly every RoI passes the threshold and crowds out the base classes.
     """
 
-    def __init__(self, alpha: float = 0.5, score_floor: float = 0.0, **kwargs: Any) -> None:
+    def __init__(self, alpha: float = 0.5, score_floor: float = 0.01, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if not (0 <= alpha <= 1 and 0 <= score_floor <= 1):
             raise InputError('alpha and score_floor must lie between 0 and 1.')
