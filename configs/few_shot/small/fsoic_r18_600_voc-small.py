@@ -25,4 +25,4 @@ custom_hooks = [dict(type='FreezeScheduleHook', stages=[dict(freeze=dict(by_shot
 del frozen
 
 train_cfg = dict(max_iters=600)
-optim_wrapper = dict(optimizer=dict(lr=0.005))
+optim_wrapper = dict(optimizer=dict(lr=dict(by_shots={1: 1e-4, 5: 5e-4, 10: 2e-3})))

@@ -23,7 +23,12 @@ train_cfg = dict(_delete_=True, type='IterBasedTrainLoop', max_iters=4000, val_i
 optim_wrapper = dict(
     _delete_=True,
     type='AmpOptimWrapper',
-    optimizer=dict(type='SGD', lr=0.005, momentum=0.9, weight_decay=0.0001),
+    optimizer=dict(
+        type='SGD',
+        lr=dict(by_shots={1: 1.5e-5, 5: 1.75e-4, 10: 1e-3}),
+        momentum=0.9,
+        weight_decay=0.0001,
+    ),
 )
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.01, by_epoch=False, end=20),

@@ -17,7 +17,7 @@ train_dataloader = dict(
 )
 train_cfg = dict(max_epochs=10, val_interval=10)
 optim_wrapper = dict(
-    optimizer=dict(type='Adam', lr=0.002, weight_decay=0),
+    optimizer=dict(type='Adam', lr=0.004, weight_decay=0),
     paramwise_cfg=dict(_delete_=True, custom_keys=dict(backbone=dict(lr_mult=0.25))),
 )
 custom_hooks = [
