@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser
 from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import torch
 
@@ -12,7 +13,8 @@ from mmdet_incfew.core import ClassList
 from mmdet_incfew.core.tables import format_table
 from mmdet_incfew.datasets import AnnotationDataset, ClassSubsetDataset
 from mmdet_incfew.datasets.records import records_of
-from mmdet_incfew.evaluation import OldNewVOCMetric
+from mmdet_incfew.evaluation.scoring import score_detections
+from mmdet_incfew.inference import Detections
 
 TOLERANCE = 1e-6
 
@@ -23,7 +25,7 @@ def count_images(devkit: Path, lists: list[str], keep: tuple[str, ...]) -> int:
     return len(ClassSubsetDataset(source, keep))
 
 
-def score_detections(devkit: Path, folder: Path, classes: ClassList) -> dict[str, float]:
+def score_files(devkit: Path, folder: Path, classes: ClassList) -> dict[str, float]:
     found = defaultdict(list)
     for label, name in enumerate(classes):
         for line in (folder / f'comp4_det_test_{name}.txt').read_text().splitlines():
@@ -32,19 +34,11 @@ def score_detections(devkit: Path, folder: Path, classes: ClassList) -> dict[str
     test = AnnotationDataset(
         'VOC2007/ImageSets/Main/test.txt', str(devkit), metainfo=dict(classes=classes.names)
     )
-    metric = OldNewVOCMetric()
-    metric.dataset_meta = test.metainfo
-    for record in records_of(test):
-        rows = torch.tensor(found[record['img_id']]).view(-1, 6)
-        sample = {'pred_instances': dict(bboxes=rows[:, :4], scores=rows[:, 4], labels=rows[:, 5])}
-        for ignored, key in enumerate(('gt_instances', 'ignored_instances')):
-            boxes = [box for box in record['instances'] if box['ignore_flag'] == ignored]
-            sample[key] = dict(
-                bboxes=torch.tensor([box['bbox'] for box in boxes]).view(-1, 4),
-                labels=torch.tensor([box['bbox_label'] for box in boxes]),
-            )
-        metric.process(None, [sample])
-    return metric.compute_metrics(metric.results)
+    records = list(records_of(test))
+    tables = (torch.tensor(found[record['img_id']]).view(-1, 6) for record in records)
+    detections = (Detections(rows[:, :4], rows[:, 4], rows[:, 5].long()) for rows in tables)
+    curves = score_detections(records, detections, classes)
+    return {name: float(curve['ap']) for name, curve in curves.items()}
 
 
 def main() -> None:
@@ -60,13 +54,13 @@ def main() -> None:
     classes = ClassList(sorted(reference['ap']))
     old, new = classes.names[:10], classes.names[10:]
     both_years = ['VOC2007/trainval', 'VOC2012/trainval']
-    scores = score_detections(args.devkit, args.detections, classes)
+    scores = score_files(args.devkit, args.detections, classes)
     rows = [
         ('Images of the step', count_images(args.devkit, both_years[:1], new), 3340),
         ('Images of the base', count_images(args.devkit, both_years, old), 9896),
         ('Test images with an old class', count_images(args.devkit, ['VOC2007/test'], old), 2901),
-        *((name, scores[f'AP/{name}'], reference['ap'][name]) for name in classes),
-        ('mAP', scores['mAP'], reference['mAP']),
+        *((name, scores[name], reference['ap'][name]) for name in classes),
+        ('mAP', fmean(scores.values()), reference['mAP']),
     ]
     shown = [(name, round(ours, 6), round(theirs, 6)) for name, ours, theirs in rows]
     print(format_table(('', 'Ours', 'Reference'), shown))

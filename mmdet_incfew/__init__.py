@@ -4,7 +4,18 @@ from . import upstream  # Must come first: mmdet's models do not import on mmcv-
 
 # isort: split
 from . import datasets, engine, evaluation, models
+from .apis import add_classes, detect
 from .core import InputError
 from .version import __version__
 
-__all__ = ['InputError', '__version__', 'datasets', 'engine', 'evaluation', 'models', 'upstream']
+__all__ = [
+    'InputError',
+    '__version__',
+    'add_classes',
+    'datasets',
+    'detect',
+    'engine',
+    'evaluation',
+    'models',
+    'upstream',
+]

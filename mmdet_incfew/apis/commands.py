@@ -1,9 +1,10 @@
 """What the scripts in tools/ share."""
 
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from mmengine.config import DictAction
 
@@ -15,7 +16,7 @@ def plain_errors() -> Iterator[None]:
     """Ends the program with one message, and no traceback, on bad input."""
     try:
         yield
-    except (InputError, FileNotFoundError) as error:
+    except (InputError, OSError) as error:
         sys.exit(f'\nError: {error}\n')
 
 
@@ -30,3 +31,10 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f'{text!r} is not a positive whole number')
     return int(text)
+
+
+def parse_cfg_options(options: list[str] | None) -> dict[str, Any]:
+    """KEY=VALUE texts, read as `mim train` reads them."""
+    parsed = Namespace()
+    DictAction([], 'options')(ArgumentParser(), parsed, options)
+    return parsed.options

@@ -1,6 +1,5 @@
 """Looks at what a config would train on, without training."""
 
-import random
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from ..core.anchors import cluster_anchors, mean_best_iou
 from ..core.config_tree import nodes_of_type, source_datasets
 from ..datasets.records import records_of
 from ..engine import resolve
-from .pictures import draw_pseudo_labels, save_figure
+from .pictures import draw_grid, pseudo_label_panels, save_figure
 
 
 def load_config(path: str | Path, options: dict[str, Any] | None = None) -> Config:
@@ -31,17 +30,14 @@ def picture_pseudo_labels(cfg: Config, out: Path, count: int, seed: int) -> None
     if not labellers:
         raise InputError('This config trains on no PseudoLabelDataset.')
     dataset = DATASETS.build(labellers[0])
-    records = [
-        record
-        for record in records_of(dataset)
-        if record['dropped_instances'] or any('score' in box for box in record['instances'])
-    ]
-    if not records:
-        raise InputError(
-            'The old model found nothing in these images, so there is nothing to draw.'
-        )
-    sample = random.Random(seed).sample(records, min(count, len(records)))
-    save_figure(draw_pseudo_labels(sample, ClassList(dataset.metainfo['classes'])), out)
+    panels = pseudo_label_panels(
+        records_of(dataset), ClassList(dataset.metainfo['classes']), count, seed
+    )
+    if not panels:
+        raise InputError('The old model found nothing in these images.')
+    save_figure(
+        draw_grid(panels, min(4, len(panels)), 'Green: true. Blue: kept. Red: dropped.'), out
+    )
 
 
 def print_anchors(cfg: Config, size: int | None) -> None:

@@ -1,17 +1,19 @@
 """Grids of images with boxes."""
 
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from ..core import ClassList, InputError
 from ..core.files import replacing
-from ..inference import LoadImageAsLabelled, Predictor
+from ..inference import Detections, LoadImageAsLabelled, Predictor
 from ..inference.predictor import image_record
 
 PANEL_INCHES = 3.2
@@ -39,6 +41,11 @@ def class_colour(label: int) -> Any:
     return colormaps['tab20']((2 * label + label // 10) % 20)
 
 
+def load_pixels(image: Image) -> np.ndarray:
+    """(H, W, 3) in OpenCV's order, blue first."""
+    return LoadImageAsLabelled()(image_record(image))['img']
+
+
 def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as partial:
         figure.savefig(partial, format=path.suffix[1:] or 'png', dpi=110)
@@ -54,7 +61,7 @@ def draw_grid(panels: Sequence[Panel], columns: int, title: str = '') -> Figure:
         figure.suptitle(title, parse_math=False)
     for index, panel in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, index)
-        axes.imshow(LoadImageAsLabelled()(image_record(panel.image))['img'][..., ::-1])
+        axes.imshow(load_pixels(panel.image)[..., ::-1])
         axes.set_title(panel.title, fontsize=10, parse_math=False)
         axes.set_axis_off()
         for box in panel.boxes:
@@ -68,8 +75,15 @@ def draw_grid(panels: Sequence[Panel], columns: int, title: str = '') -> Figure:
     return figure
 
 
-def draw_pseudo_labels(records: Sequence[Mapping[str, Any]], classes: ClassList) -> Figure:
-    """Records of a `PseudoLabelDataset`."""
+def pseudo_label_panels(
+    records: Iterable[Mapping[str, Any]], classes: ClassList, count: int, seed: int
+) -> list[Panel]:
+    """A random sample of a `PseudoLabelDataset`'s images on which the old model found something."""
+    found = [
+        record
+        for record in records
+        if record.get('dropped_instances') or any('score' in box for box in record['instances'])
+    ]
 
     def drawn(box: Mapping[str, Any], colour: str) -> Box:
         name = classes[box['bbox_label']]
@@ -77,16 +91,23 @@ def draw_pseudo_labels(records: Sequence[Mapping[str, Any]], classes: ClassList)
             return Box(box['bbox'], name, TRUE_COLOUR)
         return Box(box['bbox'], f'{name} {box["score"]:.2f}', colour)
 
-    panels = [
+    return [
         Panel(
             record,
             Path(record['img_path']).name[:40],
             [drawn(box, KEPT_COLOUR) for box in record['instances']]
             + [drawn(box, DROPPED_COLOUR) for box in record['dropped_instances']],
         )
-        for record in records
+        for record in random.Random(seed).sample(found, min(count, len(found)))
     ]
-    return draw_grid(panels, min(4, len(panels)), 'Green: true. Blue: kept. Red: dropped.')
+
+
+def detection_boxes(found: Detections, classes: ClassList, palette: ClassList) -> list[Box]:
+    """Labels index `classes`, and a class's colour follows its place in `palette`."""
+    return [
+        Box(corners, f'{classes[label]} {score:.2f}', class_colour(palette.index(classes[label])))
+        for corners, score, label in zip(*(column.tolist() for column in found), strict=True)
+    ]
 
 
 def picture_checkpoints(
@@ -99,10 +120,7 @@ def picture_checkpoints(
     for title, predictor in zip(checkpoints, predictors, strict=True):
         panels = [Panel(image, title if row == 0 else '') for row, image in enumerate(images)]
         for panel, found in zip(panels, predictor.predict(images), strict=True):
-            for corners, score, label in zip(*(each.tolist() for each in found), strict=True):
-                name = predictor.classes[label]
-                colour = class_colour(classes.index(name))
-                panel.boxes.append(Box(corners, f'{name} {score:.2f}', colour))
+            panel.boxes = detection_boxes(found, predictor.classes, classes)
         columns.append(panels)
     rows = zip(*columns, strict=True)
     save_figure(draw_grid([panel for row in rows for panel in row], len(columns)), out)

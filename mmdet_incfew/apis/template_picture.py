@@ -4,7 +4,6 @@ from pathlib import Path
 
 import torch
 from matplotlib.figure import Figure
-from mmcv.transforms import Compose
 from mmdet.registry import DATASETS
 from mmengine.config import Config
 from torch import Tensor
@@ -13,7 +12,6 @@ from torch.nn import functional
 from ..core import ClassList, InputError
 from ..datasets.records import first_true_boxes, records_of
 from ..inference import Predictor
-from ..inference.predictor import image_steps
 from ..inference.roi_features import labelled_features
 from .pictures import class_colour, save_figure
 
@@ -30,7 +28,7 @@ def picture_templates(cfg: Config, out: Path, boxes_per_class: int) -> None:
     dataset = DATASETS.build(cfg.test_dataloader.dataset)
     in_data = [ClassList(dataset.metainfo['classes']).index(predictor.classes[i]) for i in taught]
     records = first_true_boxes(records_of(dataset), in_data, boxes_per_class)
-    features, labels = labelled_features(predictor.model, Compose(image_steps(cfg)), records)
+    features, labels = labelled_features(predictor.model, predictor.pipeline, records)
     if len(features) < 2:
         raise InputError('The test set has too few boxes of the classes with templates.')
     points, stars = _project(features.cpu(), templates.means[taught].cpu())

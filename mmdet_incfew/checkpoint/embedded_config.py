@@ -68,3 +68,8 @@ def _holds(modules: Registry | None, name: str) -> bool:
         return False
     modules.import_from_location()
     return name in modules.module_dict or _holds(modules.parent, name)
+
+
+def config_text(cfg: dict[str, Any]) -> str:
+    """Python for a config. mmengine would take `{{...}}` in a name for a placeholder."""
+    return Config(cfg).pretty_text.replace('{{', '{\\x7b')

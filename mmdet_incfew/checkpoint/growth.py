@@ -24,7 +24,7 @@ def fit_weights(
     stored = {key: value for key, value in checkpoint.weights.items() if _is_weight(key)}
     if checkpoint.classes and checkpoint.classes != classes:
         sources = classes.positions_in(checkpoint.classes)
-        layouts = _layouts_by_key(model, fresh)
+        layouts = layouts_by_key(model, fresh)
         if not layouts:
             raise InputError(
                 f'The classes differ from those of {checkpoint.path}, and this '
@@ -56,7 +56,7 @@ def _is_weight(key: str) -> bool:
     return not key.startswith(('data_preprocessor.', 'ema_'))
 
 
-def _layouts_by_key(model: nn.Module, keys: Iterable[str]) -> dict[str, ClassLayout]:
+def layouts_by_key(model: nn.Module, keys: Iterable[str]) -> dict[str, ClassLayout]:
     return {
         key: layout
         for name, module in model.named_modules()

@@ -4,6 +4,8 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from .errors import InputError
+
 Box = TypeVar('Box')
 
 
@@ -27,3 +29,9 @@ def draw_shots(boxes_by_image: Mapping[str, Sequence[Box]], shots: int, seed: st
     if too_full:
         drawn += rng.sample(list(too_full[0]), shots - len(drawn))
     return drawn
+
+
+def too_few_boxes(counts: Mapping[str, int], shots: int, of_what: str = '') -> None:
+    """Raises an `InputError` that names each class with fewer than `shots` boxes."""
+    if short := [f'{name} has {count}' for name, count in counts.items() if count < shots]:
+        raise InputError(f'Too few boxes for {shots} shots{of_what}: {", ".join(short)}.')

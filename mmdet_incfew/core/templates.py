@@ -24,10 +24,12 @@ class ClassTemplates(nn.Module):
 
     @torch.no_grad()
     def fit(self, features: Tensor, labels: Tensor) -> None:
-        """Replaces every template, from (N, D) features and their (N,) labels."""
+        """Replaces the templates of the classes in (N,) `labels`, from (N, D) features."""
         members = functional.one_hot(labels, len(self.counts)).T
-        self.counts.copy_(members.sum(dim=1))
-        self.means.copy_(members.float() @ features.float() / self.counts.clamp(min=1)[:, None])
+        counts = members.sum(dim=1)
+        seen = counts > 0
+        self.counts[seen] = counts[seen]
+        self.means[seen] = members[seen].float() @ features.float() / counts[seen, None]
 
     def cosines(self, features: Tensor) -> Tensor:
         """(N, D) features to (N, C) cosines, which are 0 for a class without a template."""

@@ -1,11 +1,12 @@
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from mmdet.datasets import BaseDetDataset
 
 from ..core import ClassList, InputError
 from .readers.annotations import Record
-from .records import labels_of, records_of
+from .records import labels_of
 
 
 class NamedDataset(BaseDetDataset):
@@ -41,8 +42,9 @@ class NamedDataset(BaseDetDataset):
     def get_cat_ids(self, idx: int) -> list[int]:
         return labels_of(self.get_data_info(idx))
 
-    def check_images(self) -> None:
-        """Names a missing image now, before a worker meets it in the middle of a run."""
-        paths = (record['img_path'] for record in records_of(self))
-        if missing := [path for path in paths if '://' not in path and not os.path.isfile(path)]:
-            raise InputError(f'{len(missing)} of {len(self)} images are missing: {missing[0]}, ...')
+
+def check_images(records: Iterable[Record]) -> None:
+    """Names a missing image now, before a worker meets it in the middle of a run."""
+    paths = [record['img_path'] for record in records]
+    if missing := [path for path in paths if '://' not in path and not os.path.isfile(path)]:
+        raise InputError(f'{len(missing)} of {len(paths)} images are missing, such as {missing[0]}')

@@ -12,7 +12,7 @@ from torchvision.ops import box_iou
 
 from ..core import ClassList, InputError
 from ..core.class_list import name_key
-from ..core.shots import draw_shots
+from ..core.shots import draw_shots, too_few_boxes
 from .readers.annotations import Record
 from .records import relabel
 from .shot_lists import Listed, read_shot_list, write_shot_list
@@ -84,8 +84,7 @@ class KShotDataset(LabelWrapper):
                 for name, listed in zip(names, lists, strict=True)
             }
         chosen = {name: self._draw(name, _plain(pool), records) for name, pool in pools.items()}
-        if short := [f'{name} has {len(s)}' for name, s in chosen.items() if len(s) < self.shots]:
-            raise InputError(f'Too few boxes for {self.shots} shots: {", ".join(short)}.')
+        too_few_boxes({name: len(shots) for name, shots in chosen.items()}, self.shots)
         return chosen
 
     def _draw(self, name: str, pool: list[Shot], records: list[Record]) -> list[Shot]:

@@ -1,7 +1,6 @@
 from collections import Counter
 from typing import Any
 
-import torch
 from mmdet.registry import DATASETS
 from mmengine.logging import print_log
 
@@ -11,7 +10,7 @@ from ..core.label_selection import OVERLAPS, select_pseudo_boxes
 from ..core.tables import format_table
 from ..inference import Detections, Predictor, detect_once
 from .readers.annotations import Record
-from .records import relabel
+from .records import relabel, true_corners
 from .wrapper import LabelWrapper
 
 
@@ -66,8 +65,11 @@ class PseudoLabelDataset(LabelWrapper):
         labels = old.classes.positions_in(self.classes)
         kept: Counter[int] = Counter()
         dropped: Counter[int] = Counter()
-        for record, detections in zip(records, detect_once(old, records), strict=True):
-            keep = self._select(detections, record)
+        for record, detections in zip(
+            records, detect_once(old, records, 'Labelling with the old model'), strict=True
+        ):
+            true = true_corners(record['instances'])
+            keep = select_pseudo_boxes(detections.boxes, true, self.overlap, self.overlap_thr)
             added = _as_instances(detections.select(keep), labels)
             record['instances'] = record['instances'] + added
             record['dropped_instances'] = _as_instances(detections.select(~keep), labels)
@@ -81,12 +83,6 @@ class PseudoLabelDataset(LabelWrapper):
             'current',
         )
         return records
-
-    def _select(self, detections: Detections, record: Record) -> torch.Tensor:
-        true = torch.tensor([box['bbox'] for box in record['instances']], dtype=torch.float32)
-        return select_pseudo_boxes(
-            detections.boxes, true.view(-1, 4), self.overlap, self.overlap_thr
-        )
 
 
 def _as_instances(detections: Detections, labels: list[int | None]) -> list[dict[str, Any]]:

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from ..core import ClassList
 from .readers.annotations import Record
 
@@ -56,3 +59,8 @@ def first_true_boxes(records: Iterable[Record], labels: Iterable[int], most: int
         if not wanted.total():
             break
     return list(chosen.values())
+
+
+def true_corners(boxes: Iterable[dict[str, Any]]) -> Tensor:
+    """(N, 4) corners of a record's instances."""
+    return torch.tensor([box['bbox'] for box in boxes], dtype=torch.float32).view(-1, 4)

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from ..core import ClassList, InputError, did_you_mean
-from ..core.files import read_json, read_text, replacing
+from ..core.files import read_json, read_text, write_text
 
 FORMAT_VERSION = 1
 
@@ -23,11 +23,8 @@ def write_shot_list(path: Path, shots: Mapping[str, list[Listed]]) -> None:
         name: [dict(image=image, bbox=box) for image, box in listed]
         for name, listed in shots.items()
     }
-    with replacing(path) as partial:
-        text = json.dumps(
-            dict(format=FORMAT_VERSION, classes=classes), indent=1, ensure_ascii=False
-        )
-        partial.write_text(text, 'utf-8')
+    content = dict(format=FORMAT_VERSION, classes=classes)
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False))
 
 
 def read_shot_list(path: Path, classes: ClassList, shots: int, seed: int) -> list[list[Listed]]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mmdet.registry import DATASETS
 from mmengine.config import Config, ConfigDict
 
 from ..checkpoint import read_checkpoint
+from ..checkpoint.detector_file import dataset_classes
 from ..core import ClassList, InputError
 from ..core.config_tree import Node, nodes_of_type, source_datasets, type_name, walk
 from ..core.files import read_text
@@ -58,9 +58,7 @@ def stated_classes(cfg: Config) -> ClassList:
         if names := (node.get('metainfo') or {}).get('classes') or node.get('keep'):
             in_file = isinstance(names, str) and Path(names).is_file()  # mmengine allows that.
             return ClassList(read_text(Path(names)).splitlines() if in_file else names)
-    kind = source_datasets(dataset)[0]['type']
-    dataset_type = DATASETS.get(kind) if isinstance(kind, str) else kind
-    return ClassList(getattr(dataset_type, 'METAINFO', {}).get('classes', ()))
+    return dataset_classes(source_datasets(dataset)[0])
 
 
 def classes_after_pseudo_labels(cfg: Config) -> tuple[ClassList, ClassList]:

@@ -7,8 +7,9 @@ from mmengine.dist import get_world_size
 from mmengine.logging import print_log
 
 from ..core import InputError
-from ..core.config_tree import Node, nodes_of_type, type_name
+from ..core.config_tree import Node, nodes_of_type
 
+Counts = list[tuple[Node, tuple[str, ...]]]
 SCHEDULER_COUNTS = ('begin', 'end', 'milestones', 'T_max', 'step_size')
 
 
@@ -44,10 +45,7 @@ def scale_to_batch(cfg: Config) -> None:
     if batch == stated and rate_factor == 1:
         return
     cfg.optim_wrapper.optimizer.lr *= rate_factor
-    for node, keys in _iteration_counts(cfg):
-        for key in keys:
-            if node.get(key) is not None:
-                node[key] = _scaled(node[key], stated / batch)
+    _scale_counts(_counts(cfg, by_epoch=False), stated / batch)
     print_log(
         f'The schedule is for a batch of {stated}, and this run has {batch}: iterations are '
         f'multiplied by {stated / batch:g}, and the rate is {cfg.optim_wrapper.optimizer.lr:g}.',
@@ -55,24 +53,31 @@ def scale_to_batch(cfg: Config) -> None:
     )
 
 
-def _iteration_counts(cfg: Config) -> list[tuple[Node, tuple[str, ...]]]:
-    """Each part of the config that counts in iterations, with its keys that do."""
+def scale_length(cfg: Config, factor: float) -> None:
+    """Stretches the whole schedule, be it counted in epochs or in iterations."""
+    _scale_counts([*_counts(cfg, by_epoch=False), *_counts(cfg, by_epoch=True)], factor)
+
+
+def _counts(cfg: Config, by_epoch: bool) -> Counts:
+    """Each part of the config that counts in this unit, with its keys that do."""
     schedulers = cfg.get('param_scheduler') or []
     schedulers = [schedulers] if isinstance(schedulers, dict) else schedulers
-    counts: list[tuple[Node, tuple[str, ...]]] = [
-        (scheduler, SCHEDULER_COUNTS) for scheduler in schedulers if _by_iteration(scheduler)
-    ]
-    if type_name(cfg.train_cfg) == 'IterBasedTrainLoop' or _by_iteration(cfg.train_cfg):
-        counts.append((cfg.train_cfg, ('max_iters', 'val_interval')))
-    if _by_iteration(saver := (cfg.get('default_hooks') or {}).get('checkpoint') or {}):
-        counts.append((saver, ('interval',)))
-    for hook in filter(_by_iteration, nodes_of_type(cfg.get('custom_hooks'), 'FreezeScheduleHook')):
-        counts += [(stage, ('begin',)) for stage in hook['stages']]
+    saver = (cfg.get('default_hooks') or {}).get('checkpoint') or {}
+    stated: Counts = [*((each, SCHEDULER_COUNTS) for each in schedulers), (saver, ('interval',))]
+    counts = [(node, keys) for node, keys in stated if node.get('by_epoch', True) == by_epoch]
+    if ('max_iters' not in cfg.train_cfg) == by_epoch:
+        counts.append((cfg.train_cfg, ('max_epochs', 'max_iters', 'val_interval')))
+    for hook in nodes_of_type(cfg.get('custom_hooks'), 'FreezeScheduleHook'):
+        if hook.get('by_epoch', True) == by_epoch:
+            counts += [(stage, ('begin',)) for stage in hook['stages']]
     return counts
 
 
-def _by_iteration(node: Node) -> bool:
-    return not node.get('by_epoch', True)
+def _scale_counts(counts: Counts, factor: float) -> None:
+    for node, keys in counts:
+        for key in keys:
+            if node.get(key) is not None:
+                node[key] = _scaled(node[key], factor)
 
 
 def _scaled(count: Any, factor: float) -> Any:

@@ -11,7 +11,8 @@ from torch import nn
 
 from ..checkpoint import fit_weights, read_checkpoint
 from ..core.files import replacing
-from ..datasets.base import NamedDataset
+from ..datasets.base import NamedDataset, check_images
+from ..datasets.records import records_of
 from ..upstream.cpu_distributed import join_ranks
 from .hooks import ClassGrowthHook, FreezeScheduleHook
 from .hooks.detector import detector_of
@@ -78,6 +79,6 @@ class IncFewRunner(Runner):
 
 def _check_images(dataset: Any) -> None:
     if isinstance(dataset, NamedDataset):
-        dataset.check_images()
+        check_images(records_of(dataset))
     elif hasattr(dataset, 'dataset'):
         _check_images(dataset.dataset)

@@ -30,25 +30,33 @@ class OldNewVOCMetric(OldNewMetric):
         return f'VOC AP, {EVAL_MODES[self.eval_mode]}, at IoU {self.iou_thr}'
 
     def figures(self, results: list[ImageResult], num_classes: int) -> dict[str, ByClass]:
-        detections, truths = [], []
-        for image in results:
-            scored = np.column_stack([image.found.corners, image.scores])
-            detections.append([scored[image.found.labels == i] for i in range(num_classes)])
-            truths.append(
-                dict(
-                    bboxes=image.true.corners,
-                    labels=image.true.labels,
-                    bboxes_ignore=image.ignored.corners,
-                    labels_ignore=image.ignored.labels,
-                )
-            )
-        _, by_class = eval_map(
-            detections,
-            truths,
-            iou_thr=self.iou_thr,
-            eval_mode=self.eval_mode,
-            use_legacy_coordinate=True,
-            logger='silent',
-            nproc=1,
-        )
+        by_class = voc_curves(results, num_classes, self.iou_thr, self.eval_mode)
         return {'AP': [float(each['ap']) if each['num_gts'] else None for each in by_class]}
+
+
+def voc_curves(
+    results: list[ImageResult], num_classes: int, iou_thr: float, eval_mode: str
+) -> list[dict[str, Any]]:
+    """Each class's `num_gts`, `ap`, `recall` and `precision`."""
+    detections, truths = [], []
+    for image in results:
+        scored = np.column_stack([image.found.corners, image.scores])
+        detections.append([scored[image.found.labels == i] for i in range(num_classes)])
+        truths.append(
+            dict(
+                bboxes=image.true.corners,
+                labels=image.true.labels,
+                bboxes_ignore=image.ignored.corners,
+                labels_ignore=image.ignored.labels,
+            )
+        )
+    _, by_class = eval_map(
+        detections,
+        truths,
+        iou_thr=iou_thr,
+        eval_mode=eval_mode,
+        use_legacy_coordinate=True,
+        logger='silent',
+        nproc=1,
+    )
+    return by_class

@@ -25,8 +25,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get('INCFEW_CACHE') or user_cache_path('mmdet_incfew'))
 
 
-def detect_once(predictor: Predictor, records: Sequence[Mapping[str, Any]]) -> list[Detections]:
-    """The detections for each record, from the cache where it has them.
+def detect_once(
+    predictor: Predictor, records: Sequence[Mapping[str, Any]], title: str
+) -> list[Detections]:
+    """The detections for each record, from the cache where it has them, under a progress bar.
 
     In a distributed run every rank must call this; each then takes its share of the images.
     """
@@ -37,7 +39,7 @@ def detect_once(predictor: Predictor, records: Sequence[Mapping[str, Any]]) -> l
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT_FOR_LOCK)) as database:
-            found = _fill(database, predictor, share)
+            found = _fill(database, predictor, share, title)
     except (OSError, sqlite3.Error) as error:
         raise InputError(
             f'Cannot use the cache {path}: {error}. Delete it, or set INCFEW_CACHE to move it.'
@@ -48,7 +50,10 @@ def detect_once(predictor: Predictor, records: Sequence[Mapping[str, Any]]) -> l
 
 
 def _fill(
-    database: sqlite3.Connection, predictor: Predictor, records: dict[str, Mapping[str, Any]]
+    database: sqlite3.Connection,
+    predictor: Predictor,
+    records: dict[str, Mapping[str, Any]],
+    title: str,
 ) -> dict[str, bytes]:
     database.execute('CREATE TABLE IF NOT EXISTS found (image TEXT PRIMARY KEY, boxes BLOB)')
     found = {key: row for key, row in database.execute('SELECT * FROM found') if key in records}
@@ -58,7 +63,7 @@ def _fill(
         return found
     results = track(
         predictor.predict([records[key] for key in missing]),
-        'Running the old model',
+        title,
         total=len(missing),
         disable=not dist.is_main_process(),
     )

@@ -13,17 +13,14 @@ import torch
 from mmcv.transforms import Compose
 from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
-from mmengine.config import Config
 from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 from torch import Tensor
 
-from ..checkpoint import fit_weights, read_checkpoint
-from ..checkpoint.embedded_config import check_registered_types
-from ..core import InputError
-from ..core.config_tree import set_class_count, source_datasets, type_name, walk
+from ..checkpoint import fit_weights
+from ..checkpoint.detector_file import DetectorFile
 from ..version import __version__
 from .image_loading import loading_as_labelled
 
@@ -58,28 +55,24 @@ class Predictor:
 
     def __init__(
         self,
-        checkpoint: str | Path,
+        checkpoint: str | Path | DetectorFile,
         config: str | Path | None = None,
         score_thr: float | None = None,
         nms_iou: float | None = None,
         batch_size: int = 8,
         device: str | None = None,
     ) -> None:
-        self.checkpoint = read_checkpoint(checkpoint)
-        self.classes = self.checkpoint.named_classes()
+        file = (
+            checkpoint
+            if isinstance(checkpoint, DetectorFile)
+            else DetectorFile.open(checkpoint, config)
+        )
+        self.checkpoint, self.classes = file.checkpoint, file.classes
         self.score_thr = score_thr
         self.batch_size = batch_size
         self.device = device or get_device()
-        cfg = Config.fromfile(config) if config else self.checkpoint.config
-        self._steps = image_steps(cfg)
-        if 'model' not in cfg or not self._steps:
-            raise InputError(
-                f'{config or self.checkpoint.path} holds no mmdet 3 config with a model and a test '
-                'pipeline. Give that config as a file.'
-            )
-        self._model_cfg = _for_inference(cfg.model, len(self.classes), score_thr, nms_iou)
-        if not config:
-            check_registered_types([self._model_cfg, self._steps], self.checkpoint.path)
+        self._steps = loading_as_labelled(file.test_pipeline)
+        self._model_cfg = _with_thresholds(file.model, score_thr, nms_iou)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -99,15 +92,18 @@ class Predictor:
         model.load_state_dict(fit_weights(self.checkpoint, model, self.classes))
         return model.to(self.device).eval()
 
+    @cached_property
+    def pipeline(self) -> Compose:
+        with DefaultScope.overwrite_default_scope('mmdet'):
+            return Compose(self._steps)
+
     def predict(self, images: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[Detections]:
         """Yields the detections for each path or dataset record, in order."""
-        with DefaultScope.overwrite_default_scope('mmdet'):
-            pipeline = Compose(self._steps)
         window = WINDOW * self.batch_size
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             for start in range(0, len(images), window):
                 records = map(image_record, images[start : start + window])
-                yield from self._predict_window(list(pool.map(pipeline, records)))
+                yield from self._predict_window(list(pool.map(self.pipeline, records)))
 
     def _predict_window(self, samples: list[dict[str, Any]]) -> list[Detections]:
         divisor = getattr(self.model.data_preprocessor, 'pad_size_divisor', 1)
@@ -136,13 +132,6 @@ class Predictor:
         return detections.select(found.scores >= (self.score_thr or 0))
 
 
-def image_steps(cfg: Config) -> list[Any]:
-    """The config's test pipeline, for images without annotations. Empty if it has none."""
-    loader = cfg.get('test_dataloader') or cfg.get('val_dataloader')
-    steps = source_datasets(loader['dataset'])[0].get('pipeline', ()) if loader else ()
-    return loading_as_labelled(step for step in steps if type_name(step) != 'LoadAnnotations')
-
-
 def image_record(image: str | Path | Mapping[str, Any]) -> dict[str, Any]:
     """What a test pipeline needs to load the image."""
     if isinstance(image, str | Path):
@@ -150,18 +139,14 @@ def image_record(image: str | Path | Mapping[str, Any]) -> dict[str, Any]:
     return {key: image[key] for key in IMAGE_KEYS if key in image}
 
 
-def _for_inference(
-    model: Any, num_classes: int, score_thr: float | None, nms_iou: float | None
-) -> Any:
+def _with_thresholds(model: Any, score_thr: float | None, nms_iou: float | None) -> Any:
     model = copy.deepcopy(model)
-    set_class_count(model, num_classes)
-    for node in walk(model):
-        if node.get('init_cfg'):
-            node['init_cfg'] = None
     test_cfg = model.get('test_cfg') or {}
     final = test_cfg.get('rcnn', test_cfg)
-    if score_thr is not None and 'score_thr' in final:
-        final['score_thr'] = min(final['score_thr'], score_thr)
+    for key in ('score_thr', 'conf_thr'):
+        # Never raised: some heads apply it to one factor of the score. `_tidy` has the last word.
+        if score_thr is not None and key in final:
+            final[key] = min(final[key], score_thr)
     if nms_iou is not None and final.get('nms'):
         final['nms']['iou_threshold'] = nms_iou
     return model

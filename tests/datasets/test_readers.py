@@ -61,7 +61,7 @@ def test_xml_as_tools_write_it(tmp_path, old, new):
     file.write_text(file.read_text().replace(old, new), 'utf-8')
     dataset = AnnotationDataset(str(tmp_path), metainfo=dict(classes=['cat', 'dog']))
     assert named_boxes(dataset) == EXPECTED
-    dataset.check_images()
+    assert dataset.get_data_info(0)['img_path'].endswith('a.JPG')
 
 
 def test_every_dropped_box_is_counted(tmp_path, logged):

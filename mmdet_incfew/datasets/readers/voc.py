@@ -1,3 +1,4 @@
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
@@ -5,8 +6,8 @@ from xml.etree import ElementTree
 from ...core import InputError
 from ...core.files import read_text
 from .annotations import Annotations, is_set
+from .folders import IMAGE_SUFFIXES, files_under
 
-IMAGE_SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.webp', '.tif', '.tiff')
 CORNERS = ('xmin', 'ymin', 'xmax', 'ymax')
 
 
@@ -14,12 +15,13 @@ def read_voc_list(path: Path, image_dir: Path | None, into: Annotations) -> None
     """An id list somewhere under a devkit folder, usually in `ImageSets/Main`."""
     root = next((p for p in path.absolute().parents if (p / 'Annotations').is_dir()), None)
     if root is None:
-        raise InputError(f'{path} is not inside a VOC folder: no parent has Annotations/.')
-    images = ImageFolder(image_dir or root / 'JPEGImages')
+        raise InputError(
+            f'{path} is not inside a VOC folder: no parent has Annotations/. '
+            'For YOLO labels, give the folder.'
+        )
     lines = (line.strip() for line in read_text(path).splitlines())
     files = [_listed_file(root / 'Annotations', line, path) for line in lines if line]
-    for file in dict.fromkeys(files):
-        _read_xml(file, images, into)
+    read_voc_files(list(dict.fromkeys(files)), image_dir or root / 'JPEGImages', into)
 
 
 def _listed_file(folder: Path, line: str, id_list: Path) -> Path:
@@ -30,36 +32,36 @@ def _listed_file(folder: Path, line: str, id_list: Path) -> Path:
     raise InputError(f'{id_list} lists {line!r}, which has no XML file in {folder}.')
 
 
-def read_voc_folder(folder: Path, image_dir: Path | None, into: Annotations) -> None:
-    """A devkit folder, or images with their XML files beside them."""
-    devkit = (folder / 'Annotations').is_dir()
-    images = ImageFolder(image_dir or (folder / 'JPEGImages' if devkit else folder))
-    files = visible_files(folder / 'Annotations' if devkit else folder, ('.xml',))
-    if not files:
-        raise InputError(f'{folder} holds no VOC XML files.')
+def read_voc_files(files: list[Path], image_dir: Path, into: Annotations) -> None:
+    images = ImageFolder(image_dir)
     for file in files:
         _read_xml(file, images, into)
 
 
-def visible_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """Leaves out hidden files, such as the `._` twins that macOS puts in archives."""
-    return sorted(f for f in folder.glob('[!.]*') if f.suffix.lower() in suffixes)
-
-
 class ImageFolder:
-    """Finds an image by its name, whatever its suffix."""
+    """Finds an XML file's image by name, whatever its suffix, anywhere under a folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     @cached_property
-    def _by_stem(self) -> dict[str, Path]:
-        return {file.stem: file for file in visible_files(self.folder, IMAGE_SUFFIXES)}
+    def _by_stem(self) -> dict[str, list[Path]]:
+        by_stem = defaultdict(list)
+        for file in files_under(self.folder, IMAGE_SUFFIXES):
+            by_stem[file.stem].append(file)
+        return by_stem
 
-    def find(self, stem: str, declared_name: str) -> Path:
+    def find(self, xml_file: Path, declared_name: str) -> Path:
         # The name inside the XML comes second: it goes stale when files are renamed.
-        found = self._by_stem.get(stem) or self._by_stem.get(PureWindowsPath(declared_name).stem)
-        return found or self.folder / f'{stem}.jpg'
+        declared = PureWindowsPath(declared_name)
+        found = self._by_stem.get(xml_file.stem) or self._by_stem.get(declared.stem) or []
+        # A devkit's masks have the same names as its photos.
+        for folder in (xml_file.parent, xml_file.parent.parent / 'JPEGImages'):
+            found = [file for file in found if file.parent == folder] or found
+        found = [file for file in found if file.name == declared.name] or found
+        if len(found) > 1:
+            raise ValueError(f'its image could be {found[0]} or {found[1]}')
+        return found[0] if found else self.folder / f'{xml_file.stem}.jpg'
 
 
 def _read_xml(file: Path, images: ImageFolder, into: Annotations) -> None:
@@ -67,7 +69,7 @@ def _read_xml(file: Path, images: ImageFolder, into: Annotations) -> None:
         root = ElementTree.parse(file).getroot()
         if root.tag != 'annotation':
             raise ValueError(f'it starts with <{root.tag}>, where VOC has <annotation>')
-        image = images.find(file.stem, root.findtext('filename', '').strip())
+        image = images.find(file, root.findtext('filename', '').strip())
         width, height = (float(root.findtext(f'size/{s}') or 0) for s in ('width', 'height'))
         record = into.add_image(file.stem, str(image), width, height)
         for box in root.findall('object'):

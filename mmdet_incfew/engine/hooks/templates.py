@@ -9,9 +9,10 @@ from mmengine import dist
 from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 
+from ...checkpoint.detector_file import image_steps
 from ...core import ClassList, InputError
 from ...datasets.records import first_true_boxes, records_of
-from ...inference.predictor import image_steps
+from ...inference.image_loading import loading_as_labelled
 from ...inference.roi_features import labelled_features
 from .detector import detector_of
 
@@ -39,7 +40,7 @@ class TemplateHook(Hook):
             raise InputError('TemplateHook needs a model with a TemplateCalibrationRoIHead.')
         if not (steps := image_steps(runner.cfg)):
             raise InputError('Templates need the test pipeline: set val_ or test_dataloader.')
-        self._pipeline = Compose(steps)
+        self._pipeline = Compose(loading_as_labelled(steps))
         dataset = runner.train_dataloader.dataset
         described = dataset.metainfo
         known = ClassList((described[0] if isinstance(described, list) else described)['classes'])

@@ -1,0 +1,198 @@
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from mmengine.config import Config
+from mmengine.logging import MMLogger
+from mmengine.registry import init_default_scope
+
+from ...checkpoint.detector_file import DetectorFile
+from ...core import ClassList, InputError
+from ...core.config_tree import type_name
+from ...core.errors import check_choice
+from ...datasets.records import records_of
+from ...inference import Predictor
+from ...upstream.device_choice import using_device
+from .output_folder import OutputFolder
+from .recipes import plan_step
+from .reporting import write_reports
+from .results import Comparison, summary
+from .step import Step, check_family
+from .survey import DataSet, choose_new_classes, doubts
+from .training import fit_to_deadline, train
+
+Location = str | Path
+Report = dict[str, Any]
+
+
+def add_classes(
+    checkpoint: Location,
+    data: Location,
+    out: Location,
+    *,
+    val: Location | None = None,
+    classes: Sequence[str] | str | None = None,
+    shots: int | None = None,
+    recipe: Literal['auto', 'paper', 'frozen'] = 'auto',
+    old_data: Location | None = None,
+    seed: int = 0,
+    config: Location | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    max_minutes: float | None = None,
+    device: str | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    dry_run: bool = False,
+) -> Report:
+    """Teaches a trained detector the classes in `data` that it lacks.
+
+    Args:
+        checkpoint: An mmdet checkpoint, or an earlier result's `model.pth`.
+        data: COCO, VOC or YOLO labels with their images. Old classes need not be labelled.
+        out: Gets `model.pth`, `config.py`, `report.json` and `report.html`.
+        val: Labelled images to measure AP on. Nothing is fitted to them.
+        classes: Add only these.
+        shots: Use exactly this many boxes of each new class, drawn from `seed`.
+        recipe: 'auto' picks by the amount of data; 'paper' is the published method; 'frozen'
+            changes no old weight.
+        old_data: Images of the old classes, labelled or not.
+        config: The checkpoint's mmdet config, if it holds none.
+        resume: Finish the run in `out`, or start it if there is none.
+        overwrite: Replace the result in `out`.
+        max_minutes: Shorten training so that the call takes about this long.
+        device: 'cpu', 'cuda' or 'cuda:N'. Defaults to the GPU, if there is one.
+        cfg_options: Dotted keys to change in the config, as `--cfg-options` has them.
+        dry_run: Print the plan and return it, without training or writing.
+
+    Returns:
+        The content of `report.json`.
+
+    Raises:
+        InputError: On bad input, before training starts.
+    """
+    start = time.monotonic()
+    check_choice('recipe', recipe, ('auto', 'paper', 'frozen'))
+    for name, number in (('shots', shots), ('max_minutes', max_minutes)):
+        if number is not None and not number > 0:
+            raise InputError(f'{name} must be positive, not {number}.')
+    if not 0 <= seed < 2**32:
+        raise InputError(f'The seed must be from 0 to {2**32 - 1}, not {seed}.')
+    paths = dict(checkpoint=checkpoint, data=data, val=val, old_data=old_data, config=config)
+    located = {name: _located(path) for name, path in paths.items() if path}
+    wanted = list(ClassList(classes or ()))
+    arguments = dict.fromkeys(paths) | located
+    arguments |= dict(
+        classes=wanted, shots=shots, recipe=recipe, seed=seed, cfg_options=dict(cfg_options or {})
+    )
+
+    folder = OutputFolder(out)
+    plan = folder.saved_plan(arguments) if resume and not dry_run else None
+    if plan and (finished := folder.finished_report()):
+        print(f'The run in {folder.path} is already finished.')
+        return finished
+    if not plan and not dry_run:
+        # A run that died before it had a config has nothing worth keeping.
+        folder.check_free(
+            list(map(Path, located.values())),
+            overwrite or (resume and not folder.finished_report()),
+        )
+
+    init_default_scope('mmdet')
+    # We print a summary of our own in place of mmengine's log.
+    MMLogger.get_instance(f'incfew {start}', log_level='ERROR')
+    with using_device(device):
+        step, notes = _survey(located, wanted, shots, seed)
+        if plan:
+            cfg = Config.fromfile(folder.config)
+        else:
+            cfg, plan = _plan(step, recipe, notes, arguments)
+        _print_plan(plan)
+        if dry_run:
+            return plan
+        comparison = Comparison.begin(step, Predictor(step.base))
+        if not (resume and folder.saved_plan(arguments)):
+            _begin(folder, step, cfg, plan, max_minutes and start + 60 * max_minutes)
+        runner = train(cfg, folder.run)
+        DetectorFile.open(folder.run).save(folder.model)
+        plan['seconds'] = time.monotonic() - start
+        trained_on = list(records_of(runner.train_dataloader.dataset))
+        report = write_reports(folder.path, plan, comparison, trained_on)
+    folder.drop_training_state()
+    print(f'\n{summary(report)}\n{report["measured"]}')
+    print(f'\nModel:  {folder.model}\nReport: {folder.path / "report.html"}')
+    return report
+
+
+def _located(path: Location) -> str:
+    return str(path) if '://' in str(path) else str(Path(path).expanduser().absolute())
+
+
+def _survey(
+    paths: dict[str, str], wanted: list[str], shots: int | None, seed: int
+) -> tuple[Step, list[str]]:
+    base = DetectorFile.open(paths['checkpoint'], paths.get('config'))
+    check_family(base)
+    data = DataSet.read(Path(paths['data']))
+    new = choose_new_classes(data, base.classes, wanted)
+    notes = [] if wanted else doubts(data, base.classes, new)
+    classes = base.classes + new
+    val, old_data = (
+        DataSet.read(Path(paths[name]), split).keep(classes) if name in paths else None
+        for name, split in (('val', 'val'), ('old_data', 'train'))
+    )
+    step = Step(base, new, data.keep(classes), val, old_data, shots, seed)
+    if shots:
+        unused = sum(len(record['instances']) for record in data.records) - shots * len(new)
+        notes.append(f'Using {shots} boxes of each new class, which leaves out {unused} boxes.')
+    if old_data:
+        notes.append(f'Using up to {step.old_images} of the old images.')
+    if val:
+        trained = {Path(record['img_path']).resolve() for record in data.records}
+        if shared := sum(Path(record['img_path']).resolve() in trained for record in val.records):
+            notes.append(f'{shared} validation images are also in the data, so AP is too high.')
+    return step, notes
+
+
+def _plan(
+    step: Step, recipe: str, notes: list[str], arguments: dict[str, Any]
+) -> tuple[Config, Report]:
+    plan = plan_step(step, recipe)
+    plan.config.load_from = _located(step.base.checkpoint.path)
+    if options := arguments['cfg_options']:
+        plan.config.merge_from_dict(options)
+        plan.reasons.append(f'Then changed by you: {options}')
+    return plan.config, dict(
+        arguments=arguments,
+        checkpoint=step.base.checkpoint.path,
+        detector=type_name(step.base.model),
+        old_classes=list(step.base.classes),
+        new_classes=list(step.new),
+        data=[data.describe() for data in (step.data, step.val, step.old_data) if data],
+        notes=notes,
+        recipe=plan.recipe,
+        reasons=plan.reasons,
+    )
+
+
+def _print_plan(plan: Report) -> None:
+    new, known = ', '.join(plan['new_classes']), len(plan['old_classes'])
+    print(f'Adding {new} to a {plan["detector"]} of {known} class(es).')
+    print('\n'.join(f'  {line}' for line in plan['data'] + plan['notes']))
+    print(f'Recipe: {plan["recipe"]}')
+    print('\n'.join(f'  {line}' for line in plan['reasons']), flush=True)
+
+
+def _begin(
+    folder: OutputFolder, step: Step, cfg: Config, plan: Report, deadline: float | None
+) -> None:
+    folder.begin(plan)
+    if not step.base.self_contained:
+        # Growth and pseudo labels read the classes and the config from `load_from` itself.
+        cfg.load_from = str((folder.path / 'base.pth').absolute())
+        step.base.save(Path(cfg.load_from))
+    if deadline:
+        plan['reasons'].append(fit_to_deadline(cfg, deadline))
+        print(f'  {plan["reasons"][-1]}', flush=True)
+        folder.save_plan(plan)
+    folder.save_config(cfg)

@@ -1,0 +1,183 @@
+"""One step's inputs, and the config that every recipe starts from."""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from mmdet.registry import MODELS
+from mmengine.config import Config
+from mmengine.device import get_device
+from torch import nn
+
+from ...checkpoint import fit_weights
+from ...checkpoint.class_layouts import class_layouts
+from ...checkpoint.detector_file import DetectorFile
+from ...checkpoint.growth import layouts_by_key
+from ...core import ClassList, InputError
+from ...core.config_tree import Node, nodes_of_type, set_class_count, type_name
+from ...core.shots import too_few_boxes
+from .survey import DataSet
+
+FEW_SHOTS = 30  # The most boxes a class that the few-shot benchmarks use.
+FEWEST_OLD_IMAGES = 200
+SMALLEST_SCALE = 0.75
+GPU_WORKERS = 4
+
+
+@dataclass
+class Step:
+    base: DetectorFile
+    new: ClassList
+    data: DataSet
+    val: DataSet | None
+    old_data: DataSet | None
+    shots: int | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.shots:
+            too_few_boxes({name: self.data.counts[name] for name in self.new}, self.shots)
+
+    @property
+    def classes(self) -> ClassList:
+        return self.base.classes + self.new
+
+    @property
+    def boxes_per_class(self) -> int:
+        """Of the new class that has most."""
+        counts = self.data.counts
+        return self.shots or max(counts[name] for name in self.new)
+
+    @property
+    def few_shot(self) -> bool:
+        return self.boxes_per_class <= FEW_SHOTS
+
+    @property
+    def new_images(self) -> int:
+        """With shots, an upper bound."""
+        images = len(self.data.records)
+        return min(images, self.shots * len(self.new)) if self.shots else images
+
+    @property
+    def old_images(self) -> int:
+        available = len(self.old_data.records) if self.old_data else 0
+        return min(available, max(self.new_images, FEWEST_OLD_IMAGES))
+
+    @property
+    def input_size(self) -> int:
+        """The long side of a test image, or 0 if the model takes images as they are."""
+        resizes = nodes_of_type(self.base.test_pipeline, 'Resize')
+        scale = resizes[0].get('scale') or 0 if resizes else 0
+        return scale if isinstance(scale, int) else max(scale)
+
+    @cached_property
+    def network(self) -> nn.Module:
+        """The base's architecture, untrained."""
+        return MODELS.build(copy.deepcopy(self.base.model))
+
+    @property
+    def predictors(self) -> list[str]:
+        """The layers that hold a row for each class."""
+        keys = layouts_by_key(self.network, dict(self.network.named_parameters()))
+        return sorted({key.rpartition('.')[0] for key in keys})
+
+    def reader(self, data: DataSet, pipeline: list[Node], **kwargs: Any) -> Node:
+        return dict(
+            type='AnnotationDataset',
+            ann_file=str(data.path.absolute()),
+            metainfo=dict(classes=self.classes.names),
+            pipeline=pipeline,
+            **kwargs,
+        )
+
+    def train_pipeline(self) -> list[Node]:
+        """The test pipeline, with flips and sizes down to three quarters."""
+        load, *steps, _ = copy.deepcopy(self.base.test_pipeline)
+        for step in nodes_of_type(steps, 'Resize'):
+            if scale := step.get('scale'):
+                largest = (scale, scale) if isinstance(scale, int) else tuple(scale)
+                smallest = tuple(round(side * SMALLEST_SCALE) for side in largest)
+                step.update(type='RandomResize', scale=[smallest, largest])
+        padding = next((i for i, step in enumerate(steps) if type_name(step) == 'Pad'), len(steps))
+        steps.insert(padding, dict(type='RandomFlip', prob=0.5))
+        return [
+            load,
+            dict(type='LoadAnnotations', with_bbox=True),
+            *steps,
+            dict(type='PackDetInputs'),
+        ]
+
+    def new_boxes(self) -> Node:
+        dataset = self.reader(self.data, self.train_pipeline())
+        return self.draw(dataset, self.new, self.shots) if self.shots else dataset
+
+    def draw(self, dataset: Node, classes: ClassList, shots: int) -> Node:
+        return dict(
+            type='KShotDataset', shots=shots, seed=self.seed, keep=list(classes), dataset=dataset
+        )
+
+    def pseudo_labelled(self) -> Node:
+        dataset = self.new_boxes()
+        if self.old_data:
+            old = self.reader(self.old_data, self.train_pipeline(), max_images=self.old_images)
+            dataset = dict(type='ConcatDataset', datasets=[dataset, old])
+        return dict(type='PseudoLabelDataset', dataset=dataset)
+
+    def config(self, dataset: Node, batch_size: int, by_epoch: bool) -> Config:
+        """Everything but the schedule, the optimizer and the hooks."""
+        model = copy.deepcopy(self.base.model)
+        set_class_count(model, len(self.classes))
+        *loading, pack = self.base.test_pipeline
+        test_pipeline = [*loading, dict(type='LoadAnnotations', with_bbox=True), pack]
+        test_set = self.reader(self.val or self.data, test_pipeline, test_mode=True)
+        return Config(
+            dict(
+                custom_imports=dict(imports=['mmdet_incfew']),
+                runner_type='IncFewRunner',
+                default_scope='mmdet',
+                randomness=dict(seed=self.seed),
+                model=model,
+                base_schedule=self.base.schedule,
+                train_dataloader=dict(
+                    batch_size=batch_size,
+                    num_workers=0 if get_device() == 'cpu' else GPU_WORKERS,
+                    sampler=dict(
+                        type='DefaultSampler' if by_epoch else 'InfiniteSampler', shuffle=True
+                    ),
+                    batch_sampler=dict(type='AspectRatioBatchSampler'),
+                    dataset=dataset,
+                ),
+                test_dataloader=dict(
+                    batch_size=1,
+                    sampler=dict(type='DefaultSampler', shuffle=False),
+                    dataset=test_set,
+                ),
+                test_cfg=dict(type='TestLoop'),
+                test_evaluator=dict(type='OldNewVOCMetric'),
+                default_hooks=dict(
+                    checkpoint=dict(type='CheckpointHook', by_epoch=by_epoch, max_keep_ckpts=2),
+                    logger=dict(type='LoggerHook', interval=10),
+                    visualization=dict(type='DetVisualizationHook'),
+                ),
+                log_processor=dict(by_epoch=by_epoch),
+                visualizer=dict(
+                    type='DetLocalVisualizer', vis_backends=[dict(type='LocalVisBackend')]
+                ),
+            )
+        )
+
+
+def check_family(base: DetectorFile) -> None:
+    """Refuses a detector that cannot learn a class from boxes, or that its weights do not fit."""
+    detector = MODELS.build(copy.deepcopy(base.model))
+    owner = getattr(detector, 'roi_head', detector)
+    head = getattr(owner, 'bbox_head', None)
+    needs_masks = getattr(owner, 'with_mask', False) or hasattr(head, 'loss_mask')
+    if needs_masks or head is None or not class_layouts(head):
+        raise InputError(
+            f'{base.checkpoint.path} is a {type_name(base.model)} with a {type(head).__name__}. '
+            'Classes can be added to YOLOv3, Faster R-CNN, RetinaNet, FCOS, ATSS and RTMDet box '
+            'detectors.'
+        )
+    fit_weights(base.checkpoint, detector, base.classes)

@@ -1,0 +1,113 @@
+"""The `incfew` command. It sits outside the package so that help and typos need not load torch."""
+
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+FORMATS = 'a COCO JSON, a folder with VOC XML or YOLO labels, a VOC id list or a YOLO data.yaml'
+
+
+def existing(path: str) -> str:
+    if '://' not in path and not os.path.exists(os.path.expanduser(path)):
+        raise ArgumentTypeError(f'{path} does not exist')
+    return path
+
+
+def option(text: str) -> str:
+    if '=' not in text:
+        raise ArgumentTypeError(f'{text!r} is not KEY=VALUE')
+    return text
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog='incfew', description='Teach new classes to a trained detector.')
+    commands = parser.add_subparsers(dest='command', required=True)
+    add = commands.add_parser('add', help='add the classes in DATA to a detector')
+    detect = commands.add_parser('detect', help='run a detector on images')
+    for command in (add, detect):
+        command.add_argument(
+            'checkpoint',
+            metavar='CHECKPOINT',
+            type=existing,
+            help='an mmdet checkpoint, or an earlier model.pth',
+        )
+
+    add.add_argument('data', metavar='DATA', type=existing, help=FORMATS)
+    add.add_argument('--out', metavar='DIR', required=True, help='gets the model and its report')
+    add.add_argument(
+        '--val', metavar='DATA', type=existing, help='labelled images to measure AP on'
+    )
+    add.add_argument('--classes', metavar='NAME', nargs='+', help='add only these')
+    add.add_argument('--shots', metavar='K', type=int, help='use K boxes of each new class')
+    add.add_argument(
+        '--recipe',
+        choices=('auto', 'paper', 'frozen'),
+        default='auto',
+        help='auto picks by the amount of data; paper is the published method; '
+        'frozen changes no old weight',
+    )
+    add.add_argument(
+        '--old-data',
+        metavar='DATA',
+        type=existing,
+        help='images of the old classes, labelled or not',
+    )
+    add.add_argument('--seed', metavar='N', type=int, default=0, help='for training and the shots')
+    again = add.add_mutually_exclusive_group()
+    again.add_argument('--resume', action='store_true', help='finish the run in DIR')
+    again.add_argument('--overwrite', action='store_true', help='replace the result in DIR')
+    add.add_argument('--max-minutes', metavar='M', type=float, help='shorten training to fit')
+    add.add_argument(
+        '--cfg-options',
+        metavar='KEY=VALUE',
+        nargs='+',
+        type=option,
+        help='change the config that is written',
+    )
+    add.add_argument('--dry-run', action='store_true', help='print the plan and stop')
+
+    detect.add_argument('images', metavar='IMAGE_OR_FOLDER', nargs='+', type=existing)
+    detect.add_argument('--out', metavar='DIR', help='draw the boxes into this folder')
+    detect.add_argument('--json', metavar='FILE', dest='json_file', help='write the boxes as JSON')
+    detect.add_argument(
+        '--score-thr', metavar='T', type=float, help="replaces the model's own threshold"
+    )
+    for command in (add, detect):
+        command.add_argument(
+            '--config',
+            metavar='FILE',
+            type=existing,
+            help="the checkpoint's mmdet config, if it holds none",
+        )
+        command.add_argument('--device', help='cpu, cuda or cuda:N (default: the GPU, if any)')
+    return parser
+
+
+def main(argv: list[str] | None = None) -> None:
+    arguments: dict[str, Any] = vars(build_parser().parse_args(argv))
+    command = arguments.pop('command')
+
+    from mmdet_incfew import add_classes, detect
+    from mmdet_incfew.apis.commands import parse_cfg_options, plain_errors
+
+    try:
+        with plain_errors():
+            if command == 'add':
+                arguments['cfg_options'] = parse_cfg_options(arguments['cfg_options'])
+                add_classes(**arguments)
+            else:
+                _show(detect(**arguments), arguments['out'], arguments['json_file'])
+    except KeyboardInterrupt:
+        sys.exit('\nStopped.' + (' Add --resume to go on.' if command == 'add' else ''))
+
+
+def _show(detections: list[Any], *outputs: str | None) -> None:
+    if any(outputs):
+        print(f'{len(detections)} boxes. Saved {" and ".join(filter(None, outputs))}.')
+        return
+    for found in detections:
+        corners = (f'{corner:.0f}' for corner in found['bbox'])
+        print(found['image'], found['label'], f'{found["score"]:.3f}', *corners, sep='\t')
+    if not detections:
+        print('No boxes.', file=sys.stderr)
