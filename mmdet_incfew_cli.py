@@ -44,8 +44,14 @@ def build_parser() -> ArgumentParser:
         '--recipe',
         choices=('auto', 'paper', 'frozen'),
         default='auto',
-        help='auto picks by the amount of data; paper is the published method; '
-        'frozen changes no old weight',
+        help='auto grows a branch on the frozen model; frozen also keeps the classes of earlier '
+        'steps exactly as they are; paper is the published method',
+    )
+    add.add_argument(
+        '--encoder',
+        metavar='own|NAME|FILE',
+        help="where templates come from: the detector's own features, or a timm model "
+        '(default: DINOv2-S, an 88 MB download)',
     )
     add.add_argument(
         '--old-data',

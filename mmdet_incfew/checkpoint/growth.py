@@ -18,22 +18,22 @@ def fit_weights(
 
     Rows of classes that the checkpoint knows are moved to their new places. The model's own values
     fill the rows of new classes, and modules with a true `starts_neutral` (those that change no
-    output until trained). Any other difference raises an `InputError`.
+    output until trained). A model that adds classes in another way has an `inherit` method. Any
+    other difference raises an `InputError`.
     """
     fresh = model.state_dict()
     stored = {key: value for key, value in checkpoint.weights.items() if _is_weight(key)}
     if checkpoint.classes and checkpoint.classes != classes:
-        sources = classes.positions_in(checkpoint.classes)
-        layouts = layouts_by_key(model, fresh)
-        if not layouts:
+        if hasattr(model, 'inherit'):
+            stored = model.inherit(stored, fresh, len(checkpoint.classes))
+        elif layouts_by_key(model, fresh):
+            sources = classes.positions_in(checkpoint.classes)
+            stored = grow_rows(stored, model, sources, len(checkpoint.classes))
+        else:
             raise InputError(
                 f'The classes differ from those of {checkpoint.path}, and this '
                 f'{type(model).__name__} has no head that can grow. YOLOv3, Faster R-CNN, '
                 'RetinaNet, FCOS, ATSS and RTMDet can.'
-            )
-        for key in layouts.keys() & stored.keys():
-            stored[key] = _grow(
-                stored[key], fresh[key], layouts[key], sources, len(checkpoint.classes)
             )
     for name, module in model.named_modules():
         own_keys = module.state_dict(prefix=f'{name}.') if _starts_neutral(module) else {}
@@ -45,6 +45,18 @@ def fit_weights(
     fitted = OrderedDict((key, stored.get(key, value)) for key, value in fresh.items())
     fitted._metadata = fresh._metadata  # type: ignore[attr-defined]
     return fitted
+
+
+def grow_rows(
+    stored: dict[str, Tensor], model: nn.Module, sources: list[int | None], num_old: int
+) -> dict[str, Tensor]:
+    """`stored`, with rows for `model`'s classes. `sources` has each one's old label, or None."""
+    fresh = model.state_dict()
+    layouts = layouts_by_key(model, fresh.keys() & stored.keys())
+    grown = {
+        key: _grow(stored[key], fresh[key], each, sources, num_old) for key, each in layouts.items()
+    }
+    return {**stored, **grown}
 
 
 def _starts_neutral(module: nn.Module) -> bool:

@@ -35,8 +35,32 @@ def source_datasets(dataset: Node) -> list[Node]:
 
 
 def set_class_count(model: Node, count: int) -> None:
-    """Sets every `num_classes` but the RPN's, which is always one."""
-    for_proposals = {id(node['rpn_head']) for node in walk(model) if 'rpn_head' in node}
-    for node in walk(model):
-        if 'num_classes' in node and id(node) not in for_proposals:
+    """A model with branches is left as it is: its steps say which part has which classes."""
+    if not branch_steps(model):
+        for node in _class_counters(model):
             node['num_classes'] = count
+
+
+def class_count(detector: Node) -> int:
+    return _class_counters(detector)[0]['num_classes']
+
+
+def _class_counters(model: Node) -> list[Node]:
+    """Every part with a `num_classes` but the RPN, whose count is always one."""
+    for_proposals = {id(node['rpn_head']) for node in walk(model) if 'rpn_head' in node}
+    return [node for node in walk(model) if 'num_classes' in node and id(node) not in for_proposals]
+
+
+def branch_steps(model: Node) -> list[Node]:
+    return list(model['steps']) if type_name(model) == 'BranchedDetector' else []
+
+
+def base_detector(model: Node) -> Node:
+    """The model itself, or the one that its branches grew on."""
+    return model['detector'] if branch_steps(model) else model
+
+
+def final_test_cfg(model: Node) -> Node:
+    """The thresholds of the detections, as against those of the proposals."""
+    test_cfg = base_detector(model).get('test_cfg') or {}
+    return test_cfg.get('rcnn', test_cfg)

@@ -12,6 +12,7 @@ from ..checkpoint import Checkpoint, checkpoint_path, read_checkpoint
 from ..core import ClassList, InputError
 from ..core.config_tree import Node, nodes_of_type, set_class_count, type_name, walk
 from . import resolve_data
+from .resolve_branch import add_branch
 from .resolve_schedule import choose_by_shots, scale_to_batch
 from .task import Task
 
@@ -41,7 +42,9 @@ def resolve(cfg: Config) -> Config:
         _set_hook(cfg, dict(type='ClassGrowthHook', classes=list(classes)))
         if old_model:
             _keep_anchors(cfg.model, old_model)
-    if cfg.get('train_dataloader'):
+    if branch_hook := add_branch(cfg, old_model, classes):
+        _set_hook(cfg, branch_hook)
+    elif cfg.get('train_dataloader'):
         _add_template_hook(cfg, new, task)
         resolve_data.fix_views(cfg)
     _allow_cpu_amp(cfg)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
@@ -55,10 +56,14 @@ def stated_classes(cfg: Config) -> ClassList:
     if dataset is None:
         return ClassList()
     for node in walk(dataset):
-        if names := (node.get('metainfo') or {}).get('classes') or node.get('keep'):
+        if names := (node.get('metainfo') or {}).get('classes') or _subset(node):
             in_file = isinstance(names, str) and Path(names).is_file()  # mmengine allows that.
             return ClassList(read_text(Path(names)).splitlines() if in_file else names)
     return dataset_classes(source_datasets(dataset)[0])
+
+
+def _subset(dataset: Node) -> Any:
+    return dataset.get('keep') if type_name(dataset) == 'ClassSubsetDataset' else None
 
 
 def classes_after_pseudo_labels(cfg: Config) -> tuple[ClassList, ClassList]:

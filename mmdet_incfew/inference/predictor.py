@@ -21,6 +21,7 @@ from torch import Tensor
 
 from ..checkpoint import fit_weights
 from ..checkpoint.detector_file import DetectorFile
+from ..core.config_tree import final_test_cfg
 from ..version import __version__
 from .image_loading import loading_as_labelled
 
@@ -141,8 +142,7 @@ def image_record(image: str | Path | Mapping[str, Any]) -> dict[str, Any]:
 
 def _with_thresholds(model: Any, score_thr: float | None, nms_iou: float | None) -> Any:
     model = copy.deepcopy(model)
-    test_cfg = model.get('test_cfg') or {}
-    final = test_cfg.get('rcnn', test_cfg)
+    final = final_test_cfg(model)
     for key in ('score_thr', 'conf_thr'):
         # Never raised: some heads apply it to one factor of the score. `_tidy` has the last word.
         if score_thr is not None and key in final:

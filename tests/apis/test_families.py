@@ -1,5 +1,7 @@
 """Each detector family, as a stock mmdet checkpoint, learns a class through `add_classes`."""
 
+import copy
+
 import pytest
 import torch
 from helpers import LOAD
@@ -76,7 +78,7 @@ def data(tmp_path_factory):
 def train_with_stock_mmdet(name, data):
     stock = Config.fromfile(CONFIG_FOLDERS['mmdet'] / name)
     stock.merge_from_dict(
-        dict(model=dict(FAMILIES[name], backbone=dict(BACKBONE), neck=dict(NECK)))
+        copy.deepcopy(dict(model=dict(FAMILIES[name], backbone=BACKBONE, neck=NECK)))
     )
     stock.model.data_preprocessor.update(mean=[128] * 3, std=[64] * 3)
     resize = dict(type='Resize', scale=(64, 64), keep_ratio=True)

@@ -9,13 +9,14 @@ from mmengine.registry import init_default_scope
 
 from ...checkpoint.detector_file import DetectorFile
 from ...core import ClassList, InputError
-from ...core.config_tree import type_name
+from ...core.config_tree import base_detector, type_name
 from ...core.errors import check_choice
 from ...datasets.records import records_of
 from ...inference import Predictor
 from ...upstream.device_choice import using_device
+from .branch_recipe import fetch_encoder, plan_branch
 from .output_folder import OutputFolder
-from .recipes import plan_step
+from .paper_recipe import plan_paper
 from .reporting import write_reports
 from .results import Comparison, summary
 from .step import Step, check_family
@@ -35,6 +36,7 @@ def add_classes(
     classes: Sequence[str] | str | None = None,
     shots: int | None = None,
     recipe: Literal['auto', 'paper', 'frozen'] = 'auto',
+    encoder: Location | None = None,
     old_data: Location | None = None,
     seed: int = 0,
     config: Location | None = None,
@@ -54,9 +56,11 @@ def add_classes(
         val: Labelled images to measure AP on. Nothing is fitted to them.
         classes: Add only these.
         shots: Use exactly this many boxes of each new class, drawn from `seed`.
-        recipe: 'auto' picks by the amount of data; 'paper' is the published method; 'frozen'
-            changes no old weight.
-        old_data: Images of the old classes, labelled or not.
+        recipe: 'auto' grows a branch on the frozen model; 'frozen' also keeps the classes of
+            earlier steps exactly as they are; 'paper' is the published method.
+        encoder: Where templates come from: 'own', a timm model's name or a file of its weights.
+            Defaults to DINOv2-S.
+        old_data: Images of the old classes, labelled or not, that hold no new class.
         config: The checkpoint's mmdet config, if it holds none.
         resume: Finish the run in `out`, or start it if there is none.
         overwrite: Replace the result in `out`.
@@ -76,15 +80,16 @@ def add_classes(
     for name, number in (('shots', shots), ('max_minutes', max_minutes)):
         if number is not None and not number > 0:
             raise InputError(f'{name} must be positive, not {number}.')
+    if encoder and recipe == 'paper':
+        raise InputError('The papers use no encoder. Leave out --encoder, or use --recipe auto.')
     if not 0 <= seed < 2**32:
         raise InputError(f'The seed must be from 0 to {2**32 - 1}, not {seed}.')
     paths = dict(checkpoint=checkpoint, data=data, val=val, old_data=old_data, config=config)
     located = {name: _located(path) for name, path in paths.items() if path}
     wanted = list(ClassList(classes or ()))
     arguments = dict.fromkeys(paths) | located
-    arguments |= dict(
-        classes=wanted, shots=shots, recipe=recipe, seed=seed, cfg_options=dict(cfg_options or {})
-    )
+    arguments |= dict(classes=wanted, shots=shots, recipe=recipe, seed=seed)
+    arguments |= dict(encoder=encoder and str(encoder), cfg_options=dict(cfg_options or {}))
 
     folder = OutputFolder(out)
     plan = folder.saved_plan(arguments) if resume and not dry_run else None
@@ -110,6 +115,7 @@ def add_classes(
         _print_plan(plan)
         if dry_run:
             return plan
+        fetch_encoder(step, cfg)
         comparison = Comparison.begin(step, Predictor(step.base))
         if not (resume and folder.saved_plan(arguments)):
             _begin(folder, step, cfg, plan, max_minutes and start + 60 * max_minutes)
@@ -157,7 +163,9 @@ def _survey(
 def _plan(
     step: Step, recipe: str, notes: list[str], arguments: dict[str, Any]
 ) -> tuple[Config, Report]:
-    plan = plan_step(step, recipe)
+    plan = (
+        plan_paper(step) if recipe == 'paper' else plan_branch(step, recipe, arguments['encoder'])
+    )
     plan.config.load_from = _located(step.base.checkpoint.path)
     if options := arguments['cfg_options']:
         plan.config.merge_from_dict(options)
@@ -165,7 +173,7 @@ def _plan(
     return plan.config, dict(
         arguments=arguments,
         checkpoint=step.base.checkpoint.path,
-        detector=type_name(step.base.model),
+        detector=type_name(base_detector(step.base.model)),
         old_classes=list(step.base.classes),
         new_classes=list(step.new),
         data=[data.describe() for data in (step.data, step.val, step.old_data) if data],

@@ -33,6 +33,7 @@ def write_reports(
             f'On {where}. AP is VOC 11-point at IoU 0.5, in percent; a dash means that there is no '
             "true box to score against. Agreement is the new model's AP with the old model's "
             f'detections of score {CONFIDENT} and up as the truth.'
+            + (' Precision and recall are at that score.' if step.val else '')
         ),
         pseudo_labels=_count_pseudo_labels(trained_on),
         loss=losses(out / 'run'),

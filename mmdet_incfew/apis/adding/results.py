@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-import torch
-
 from ...core.label_selection import select_pseudo_boxes
 from ...core.tables import format_table, percent
 from ...datasets.readers.annotations import Record
@@ -16,11 +14,13 @@ from ...inference import Detections, Predictor, detect_once
 from .step import Step
 
 MOST_TRAINING_IMAGES = 300
-CONFIDENT = 0.3  # The old model's detections from this score on are what the new one should repeat.
+CONFIDENT = 0.3  # From this score on a detection is drawn, and counts for precision and agreement.
 COLUMNS = {
     'ap_before': 'AP before',
     'ap_after': 'AP after',
     'ap_on_training_images': 'AP on training images',
+    'precision': 'Precision',
+    'recall': 'Recall',
     'agreement': 'Agreement',
 }
 
@@ -54,35 +54,44 @@ class Comparison:
             columns.update(ap_before={n: c for n, c in before.items() if n in old}, ap_after=curves)
         else:
             columns['ap_on_training_images'] = {n: c for n, c in curves.items() if n not in old}
+        figures = {
+            key: {n: float(c['ap']) for n, c in each.items()} for key, each in columns.items()
+        }
+        if self.step.val:
+            shown = [found.select(found.scores >= CONFIDENT) for found in after]
+            figures |= precision_and_recall(score_detections(self.records, shown, classes))
         counts = self.step.data.counts
         rows = [
             dict(
                 name=name,
                 group='old' if name in old else 'new',
                 boxes=counts[name],
-                **{key: _ap(columns.get(key, {}).get(name)) for key in COLUMNS},
+                **{key: figures.get(key, {}).get(name) for key in COLUMNS},
             )
             for name in classes
         ]
         return after, curves, rows
 
     def _old_verdicts(self) -> list[Record]:
-        """The old model's confident boxes as if they were true, but for those on new objects."""
+        """The old model's confident boxes as if they were true. Those on new objects may go."""
         first_new = len(self.step.base.classes)
         verdicts = []
         for record, found in zip(self.records, self.before, strict=True):
             new_objects = [box for box in record['instances'] if box['bbox_label'] >= first_new]
-            clear = select_pseudo_boxes(found.boxes, true_corners(new_objects), 'ciou', 0.5)
-            sure = found.select(torch.logical_and(clear, found.scores >= CONFIDENT))
-            boxes = zip(sure.boxes.tolist(), sure.labels.tolist(), strict=True)
-            verdicts.append(
-                dict(instances=[dict(bbox=b, bbox_label=n, ignore_flag=0) for b, n in boxes])
-            )
+            sure = found.select(found.scores >= CONFIDENT)
+            clear = select_pseudo_boxes(sure.boxes, true_corners(new_objects), 'ciou', 0.5)
+            boxes = zip(sure.boxes.tolist(), sure.labels.tolist(), (~clear).tolist(), strict=True)
+            instances = [dict(bbox=b, bbox_label=n, ignore_flag=int(i)) for b, n, i in boxes]
+            verdicts.append(dict(instances=instances))
         return verdicts
 
 
-def _ap(curve: Curve | None) -> float | None:
-    return float(curve['ap']) if curve else None
+def precision_and_recall(curves: dict[str, Curve]) -> dict[str, dict[str, float]]:
+    """At each curve's end. A class without any detection has no precision."""
+    return dict(
+        precision={n: float(c['precision'][-1]) for n, c in curves.items() if c['num_dets']},
+        recall={n: float(c['recall'][-1]) if c['num_dets'] else 0.0 for n, c in curves.items()},
+    )
 
 
 def group_means(rows: list[dict[str, Any]]) -> dict[str, dict[str, float | None]]:

@@ -15,14 +15,24 @@ from ...checkpoint.class_layouts import class_layouts
 from ...checkpoint.detector_file import DetectorFile
 from ...checkpoint.growth import layouts_by_key
 from ...core import ClassList, InputError
-from ...core.config_tree import Node, nodes_of_type, set_class_count, type_name
+from ...core.config_tree import Node, base_detector, nodes_of_type, set_class_count, type_name
 from ...core.shots import too_few_boxes
+from ...datasets.records import labels_of
 from .survey import DataSet
 
 FEW_SHOTS = 30  # The most boxes a class that the few-shot benchmarks use.
 FEWEST_OLD_IMAGES = 200
-SMALLEST_SCALE = 0.75
+SAVES = 10
 GPU_WORKERS = 4
+
+
+@dataclass
+class Plan:
+    """What a recipe makes of a step, and why."""
+
+    recipe: str
+    config: Config
+    reasons: list[str]
 
 
 @dataclass
@@ -55,8 +65,9 @@ class Step:
 
     @property
     def new_images(self) -> int:
-        """With shots, an upper bound."""
-        images = len(self.data.records)
+        """Those that hold a new class. With shots, an upper bound."""
+        first_new = len(self.base.classes)
+        images = sum(max(labels_of(record), default=0) >= first_new for record in self.data.records)
         return min(images, self.shots * len(self.new)) if self.shots else images
 
     @property
@@ -73,8 +84,8 @@ class Step:
 
     @cached_property
     def network(self) -> nn.Module:
-        """The base's architecture, untrained."""
-        return MODELS.build(copy.deepcopy(self.base.model))
+        """The base's architecture, untrained and without branches."""
+        return MODELS.build(copy.deepcopy(base_detector(self.base.model)))
 
     @property
     def predictors(self) -> list[str]:
@@ -91,14 +102,17 @@ class Step:
             **kwargs,
         )
 
-    def train_pipeline(self) -> list[Node]:
-        """The test pipeline, with flips and sizes down to three quarters."""
+    def train_pipeline(self, smallest: float = 0.75, largest: float = 1.0) -> list[Node]:
+        """The test pipeline, with flips and these multiples of its size, cropped to that size."""
         load, *steps, _ = copy.deepcopy(self.base.test_pipeline)
         for step in nodes_of_type(steps, 'Resize'):
             if scale := step.get('scale'):
-                largest = (scale, scale) if isinstance(scale, int) else tuple(scale)
-                smallest = tuple(round(side * SMALLEST_SCALE) for side in largest)
-                step.update(type='RandomResize', scale=[smallest, largest])
+                sides = (scale, scale) if isinstance(scale, int) else scale
+                sizes = [tuple(round(side * k) for side in sides) for k in (smallest, largest)]
+                step.update(type='RandomResize', scale=sizes)
+                if largest > 1:
+                    crop = dict(crop_size=(max(sides),) * 2, allow_negative_crop=True)
+                    steps.insert(steps.index(step) + 1, dict(type='RandomCrop', **crop))
         padding = next((i for i, step in enumerate(steps) if type_name(step) == 'Pad'), len(steps))
         steps.insert(padding, dict(type='RandomFlip', prob=0.5))
         return [
@@ -108,8 +122,8 @@ class Step:
             dict(type='PackDetInputs'),
         ]
 
-    def new_boxes(self) -> Node:
-        dataset = self.reader(self.data, self.train_pipeline())
+    def new_boxes(self, pipeline: list[Node]) -> Node:
+        dataset = self.reader(self.data, pipeline)
         return self.draw(dataset, self.new, self.shots) if self.shots else dataset
 
     def draw(self, dataset: Node, classes: ClassList, shots: int) -> Node:
@@ -117,12 +131,11 @@ class Step:
             type='KShotDataset', shots=shots, seed=self.seed, keep=list(classes), dataset=dataset
         )
 
-    def pseudo_labelled(self) -> Node:
-        dataset = self.new_boxes()
-        if self.old_data:
-            old = self.reader(self.old_data, self.train_pipeline(), max_images=self.old_images)
-            dataset = dict(type='ConcatDataset', datasets=[dataset, old])
-        return dict(type='PseudoLabelDataset', dataset=dataset)
+    def with_old_images(self, pipeline: list[Node]) -> Node:
+        if not self.old_data:
+            return self.new_boxes(pipeline)
+        old = self.reader(self.old_data, copy.deepcopy(pipeline), max_images=self.old_images)
+        return dict(type='ConcatDataset', datasets=[self.new_boxes(pipeline), old])
 
     def config(self, dataset: Node, batch_size: int, by_epoch: bool) -> Config:
         """Everything but the schedule, the optimizer and the hooks."""
@@ -171,7 +184,8 @@ class Step:
 def check_family(base: DetectorFile) -> None:
     """Refuses a detector that cannot learn a class from boxes, or that its weights do not fit."""
     detector = MODELS.build(copy.deepcopy(base.model))
-    owner = getattr(detector, 'roi_head', detector)
+    root = getattr(detector, 'base', detector)
+    owner = getattr(root, 'roi_head', root)
     head = getattr(owner, 'bbox_head', None)
     needs_masks = getattr(owner, 'with_mask', False) or hasattr(head, 'loss_mask')
     if needs_masks or head is None or not class_layouts(head):

@@ -9,14 +9,10 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor
 
+from ...core.precision import has_bfloat16
 from .detector import detector_of
 
 Features = tuple[Tensor, ...]
-
-
-def cpu_has_bfloat16() -> bool:
-    """Without these instructions bfloat16 is emulated, and slower than float32."""
-    return getattr(torch.cpu, '_is_avx512_bf16_supported', bool)()
 
 
 @HOOKS.register_module()
@@ -27,15 +23,21 @@ class CpuAmpHook(Hook):
     """
 
     def before_train(self, runner: Runner) -> None:
-        if not cpu_has_bfloat16():
+        if not has_bfloat16('cpu'):
             runner.logger.info('This CPU has no bfloat16 instructions: training in float32.')
             return
         runner.logger.info('Mixed precision on the CPU: backbone and neck train in bfloat16.')
-        model = detector_of(runner)
-        model.extract_feat = partial(_in_bfloat16, model, model.extract_feat)
+        for model in _detectors(runner):
+            model.extract_feat = partial(_in_bfloat16, model, model.extract_feat)
 
     def after_train(self, runner: Runner) -> None:
-        vars(detector_of(runner)).pop('extract_feat', None)
+        for model in _detectors(runner):
+            vars(model).pop('extract_feat', None)
+
+
+def _detectors(runner: Runner) -> list[BaseDetector]:
+    """The model, and its branches if it has any."""
+    return [part for part in detector_of(runner).modules() if isinstance(part, BaseDetector)]
 
 
 def _in_bfloat16(model: BaseDetector, extract: Callable[[Any], Features], inputs: Any) -> Features:

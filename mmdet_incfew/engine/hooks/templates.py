@@ -2,19 +2,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from mmcv.transforms import Compose
 from mmdet.models import BaseDetector
 from mmdet.registry import HOOKS
 from mmengine import dist
 from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 
-from ...checkpoint.detector_file import image_steps
 from ...core import ClassList, InputError
 from ...datasets.records import first_true_boxes, records_of
-from ...inference.image_loading import loading_as_labelled
 from ...inference.roi_features import labelled_features
-from .detector import detector_of
+from .detector import detector_of, image_pipeline_of
 
 
 @HOOKS.register_module()
@@ -38,9 +35,7 @@ class TemplateHook(Hook):
     def before_train(self, runner: Runner) -> None:
         if not hasattr(getattr(detector_of(runner), 'roi_head', None), 'templates'):
             raise InputError('TemplateHook needs a model with a TemplateCalibrationRoIHead.')
-        if not (steps := image_steps(runner.cfg)):
-            raise InputError('Templates need the test pipeline: set val_ or test_dataloader.')
-        self._pipeline = Compose(loading_as_labelled(steps))
+        self._pipeline = image_pipeline_of(runner)
         dataset = runner.train_dataloader.dataset
         described = dataset.metainfo
         known = ClassList((described[0] if isinstance(described, list) else described)['classes'])

@@ -1,7 +1,4 @@
-"""Each recipe turns a step into a config, and says why it chose what it did."""
-
-import math
-from dataclasses import dataclass
+"""The `paper` recipe: a shipped config's method, on the user's model and data."""
 
 from mmengine.config import Config
 
@@ -10,15 +7,7 @@ from ...core.config_tree import Node, nodes_of_type, type_name
 from ...core.shots import too_few_boxes
 from ...engine.resolve_schedule import choose_by_shots
 from ...upstream.config_inheritance import CONFIG_FOLDERS
-from .step import FEW_SHOTS, Step
-
-EPOCHS = 10
-FEWEST_ITERATIONS, MOST_ITERATIONS = 300, 20_000
-# Adam's rate falls as the network grows: 2e-3 at 4 million weights, 1.3e-4 on Darknet-53.
-RATE_TIMES_WEIGHTS = 8000
-HIGHEST_RATE = 2e-3
-LARGE_INPUT = 700  # From this long side on, a batch is 4 images and not 8.
-SAVES = 10
+from .step import FEW_SHOTS, SAVES, Plan, Step
 
 # The shipped configs of each paper: for small inputs, and from this long side on, for large ones.
 BORDER_DISTANCE = (
@@ -29,82 +18,7 @@ FSOIC = ('few_shot/small/fsoic_r18_600_voc-small.py', (800, 'few_shot/fsoic_r101
 PAPER_EPOCHS, PAPER_FROZEN_EPOCHS = 70, 30
 
 
-@dataclass
-class Plan:
-    recipe: str
-    config: Config
-    reasons: list[str]
-
-
-def plan_step(step: Step, recipe: str) -> Plan:
-    if recipe == 'paper':
-        return _paper(step)
-    if recipe == 'frozen':
-        return _new_rows(step, 'It was asked for')
-    if step.few_shot and not step.old_data:
-        return _new_rows(step, f'No new class has more than {step.boxes_per_class} boxes')
-    return _fine_tune(step)
-
-
-def _short_schedule(step: Step, rate: float) -> tuple[Config, str]:
-    batch = 4 if step.input_size >= LARGE_INPUT else 8
-    images = step.new_images + step.old_images
-    iterations = min(max(math.ceil(EPOCHS * images / batch), FEWEST_ITERATIONS), MOST_ITERATIONS)
-    cfg = step.config(step.pseudo_labelled(), batch, by_epoch=False)
-    cfg.train_cfg = dict(type='IterBasedTrainLoop', max_iters=iterations)
-    cfg.default_hooks.checkpoint.interval = iterations // SAVES
-    cfg.optim_wrapper = dict(
-        type='AmpOptimWrapper', optimizer=dict(type='Adam', lr=rate), clip_grad=dict(max_norm=35)
-    )
-    cfg.param_scheduler = [
-        dict(type='LinearLR', start_factor=0.01, by_epoch=False, end=iterations // 10),
-        dict(type='CosineAnnealingLR', eta_min_ratio=0.01, by_epoch=False),
-    ]
-    reason = (
-        f'{iterations} iterations: {EPOCHS} passes over {images} images, kept between '
-        f'{FEWEST_ITERATIONS} and {MOST_ITERATIONS}. '
-        f'Batch {batch}, for an input of {step.input_size} pixels.'
-    )
-    return cfg, reason
-
-
-def _new_rows(step: Step, why: str) -> Plan:
-    cfg, schedule = _short_schedule(step, HIGHEST_RATE)
-    cfg.custom_hooks = [
-        dict(type='FreezeScheduleHook', by_epoch=False, stages=[dict(train=step.predictors)]),
-        dict(
-            type='FreezeOldRowsHook',
-            classes=list(step.classes),
-            old_classes=list(step.base.classes),
-        ),
-    ]
-    reason = f"{why}: only the new classes' output rows train, and every old weight stays as it is."
-    return Plan('frozen', cfg, [reason, schedule])
-
-
-def _fine_tune(step: Step) -> Plan:
-    weights = sum(parameter.numel() for parameter in step.network.parameters())
-    rate = float(f'{min(RATE_TIMES_WEIGHTS / weights, HIGHEST_RATE):.1e}')
-    cfg, schedule = _short_schedule(step, rate)
-    # New rows start from nothing, while the backbone has little to learn.
-    multipliers = {
-        'backbone': 0.25,
-        **dict.fromkeys(step.predictors, round(HIGHEST_RATE / rate, 1)),
-    }
-    custom_keys = {name: dict(lr_mult=factor) for name, factor in multipliers.items()}
-    cfg.optim_wrapper.paramwise_cfg = dict(custom_keys=custom_keys)
-    stages = [dict(train=step.predictors), dict(begin=cfg.train_cfg.max_iters // 10)]
-    cfg.custom_hooks = [dict(type='FreezeScheduleHook', by_epoch=False, stages=stages)]
-    enough = 'old data' if step.few_shot else f'up to {step.boxes_per_class} boxes a class'
-    reasons = [
-        f'With {enough}, the whole network trains. The old model labels the old classes.',
-        schedule,
-        f'Adam at {rate:g}, for {weights / 1e6:.1f} million weights.',
-    ]
-    return Plan('auto', cfg, reasons)
-
-
-def _paper(step: Step) -> Plan:
+def plan_paper(step: Step) -> Plan:
     family = type_name(step.base.model)
     if family == 'YOLOV3' and not step.few_shot:
         return _border_distance(step)
@@ -133,7 +47,8 @@ def _take_training(cfg: Config, shipped: Config) -> None:
 
 def _border_distance(step: Step) -> Plan:
     shipped, source = _shipped(step, BORDER_DISTANCE)
-    cfg = step.config(step.pseudo_labelled(), shipped.train_dataloader.batch_size, by_epoch=True)
+    dataset = dict(type='PseudoLabelDataset', dataset=step.with_old_images(step.train_pipeline()))
+    cfg = step.config(dataset, shipped.train_dataloader.batch_size, by_epoch=True)
     _take_training(cfg, shipped)
     base_epochs = step.base.schedule.get('max_epochs', 2 * shipped.train_cfg.max_epochs)
     epochs = cfg.train_cfg.max_epochs = min(max(base_epochs // 2, 2), PAPER_EPOCHS)
@@ -172,7 +87,7 @@ def _fsoic(step: Step) -> Plan:
     shipped, source = _shipped(step, FSOIC)
     choose_by_shots(shipped, shots)
     old = step.draw(step.reader(step.old_data, step.train_pipeline()), step.base.classes, shots)
-    dataset = dict(type='ConcatDataset', datasets=[step.new_boxes(), old])
+    dataset = dict(type='ConcatDataset', datasets=[step.new_boxes(step.train_pipeline()), old])
     cfg = step.config(dataset, shipped.train_dataloader.batch_size, by_epoch=False)
     _take_training(cfg, shipped)
     cfg.update({key: shipped[key] for key in ('schedule_batch_size', 'cached_views')})

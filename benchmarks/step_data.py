@@ -1,0 +1,26 @@
+"""The labels that one step of a protocol may see."""
+
+import json
+from pathlib import Path
+
+from mmdet_incfew.core import ClassList
+from mmdet_incfew.core.files import write_text
+from mmdet_incfew.datasets.readers import read_annotations
+from mmdet_incfew.datasets.records import relabel
+
+
+def write_step_data(data: Path, classes: ClassList, copy: Path) -> Path:
+    """A COCO file of the images that hold one of `classes`, with only those boxes."""
+    found = read_annotations([data.absolute()])
+    relabel(found.records, found.classes, classes)
+    images, boxes = [], []
+    for index, record in enumerate(record for record in found.records if record['instances']):
+        size = {side: record[side] for side in ('width', 'height')}
+        images.append(dict(id=index, file_name=record['img_path'], **size))
+        for box in record['instances']:
+            x1, y1, x2, y2 = box['bbox']
+            label = dict(category_id=box['bbox_label'], iscrowd=box['ignore_flag'])
+            boxes.append(dict(image_id=index, bbox=[x1, y1, x2 - x1, y2 - y1], **label))
+    categories = [dict(id=label, name=name) for label, name in enumerate(classes)]
+    write_text(copy, json.dumps(dict(images=images, annotations=boxes, categories=categories)))
+    return copy

@@ -1,0 +1,78 @@
+"""A branch is a whole mmdet detector without a backbone: it takes the backbone's maps."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from mmdet.models import BaseDetector
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.config import ConfigDict
+from torch import Tensor, nn
+
+from ...core.config_tree import Node, final_test_cfg, set_class_count, type_name, walk
+from ..dense_heads.yolo_distillation import yolo_distillation
+
+# A branch only proposes, so it keeps weak boxes that the templates may yet confirm.
+WEAKEST_CANDIDATE = 0.002
+
+
+def can_share_branch(detector: Node) -> bool:
+    """Whether a branch of this detector can learn more classes without forgetting its own."""
+    return type_name(detector.get('bbox_head') or {}).endswith('YOLOV3Head')
+
+
+def build_branch(detector: Node, num_classes: int) -> BaseDetector:
+    cfg = copy.deepcopy(ConfigDict(detector))
+    cfg.update(backbone=dict(type=nn.Identity), data_preprocessor=None)
+    set_class_count(cfg, num_classes)
+    for node in walk(cfg):
+        if type_name(node) == 'YOLOV3Head':
+            node['type'] = 'CIoUYOLOV3Head'
+        elif type_name(node) == 'TemplateCalibrationRoIHead':  # The verifier does its work.
+            node['type'] = 'StandardRoIHead'
+            for argument in ('alpha', 'score_floor'):
+                node.pop(argument, None)
+    thresholds = final_test_cfg(cfg)
+    for key in thresholds.keys() & {'score_thr', 'conf_thr'}:
+        thresholds[key] = WEAKEST_CANDIDATE
+    return MODELS.build(cfg)
+
+
+def branch_losses(
+    branch: BaseDetector,
+    teacher: BaseDetector | None,
+    maps: tuple[Tensor, ...],
+    samples: list[DetDataSample],
+    first_label: int,
+) -> dict[str, Any]:
+    """Boxes of classes before `first_label` teach the branch what its own classes are not."""
+    samples = [_from_label(sample, first_label) for sample in samples]
+    if teacher is None:
+        return branch.loss(maps, samples)
+    with _recording(branch.bbox_head) as outputs:
+        losses = branch.loss(maps, samples)
+    with torch.no_grad():
+        (taught,) = teacher.bbox_head(teacher.extract_feat(maps))
+    anchors = branch.bbox_head.num_base_priors
+    return {**losses, 'loss_distillation': yolo_distillation(outputs[0][0], taught, anchors)}
+
+
+@contextmanager
+def _recording(module: nn.Module) -> Iterator[list[Any]]:
+    outputs: list[Any] = []
+    with module.register_forward_hook(lambda _, __, output: outputs.append(output)):
+        yield outputs
+
+
+def _from_label(sample: DetDataSample, first_label: int) -> DetDataSample:
+    own = DetDataSample(metainfo=sample.metainfo)
+    for field in ('gt_instances', 'ignored_instances'):
+        instances = sample.get(field)
+        if instances is not None and 'labels' in instances:
+            instances = instances[instances.labels >= first_label]
+            instances.labels = instances.labels - first_label
+            setattr(own, field, instances)
+    return own
