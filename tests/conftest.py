@@ -14,6 +14,7 @@ settings.load_profile('quick')
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv('INCFEW_CACHE', str(tmp_path / 'cache'))
+    monkeypatch.setattr('huggingface_hub.constants.HF_HUB_OFFLINE', True)
     monkeypatch.chdir(tmp_path)
     init_default_scope('mmdet')
     torch.manual_seed(0)

@@ -145,7 +145,7 @@ def named_boxes(dataset):
 def train_on_two_ranks(cfg):
     """Through mim, on the CPU. Returns the output, and each rank's weights and templates."""
     cfg.custom_imports.imports.append('rank_weights')
-    cfg.custom_hooks.append(dict(type='SaveRankWeights'))
+    cfg.custom_hooks = [*cfg.get('custom_hooks', ()), dict(type='SaveRankWeights')]
     cfg.log_level = 'INFO'
     cfg.dump('ranks.py')
     command = [sys.executable, '-m', 'mim', 'train', 'mmdet_incfew', 'ranks.py']

@@ -17,7 +17,7 @@ from mmdet_incfew.engine.task import Task
 
 SHIPPED = sorted(
     path
-    for method in ('incremental', 'few_shot')
+    for method in ('branch', 'incremental', 'few_shot')
     for path in (CONFIGS / method).rglob('*.py')
     if '_base_' not in path.parts
 )
@@ -41,7 +41,10 @@ def data_root(tmp_path_factory):
     return str(root)
 
 
-@pytest.mark.parametrize('path', SHIPPED, ids=lambda path: path.stem)
+# A branch needs a real old model, which its own tests give it.
+@pytest.mark.parametrize(
+    'path', [p for p in SHIPPED if p.parent.name != 'branch'], ids=lambda path: path.stem
+)
 def test_every_config_builds_and_its_model_takes_a_step(path, data_root):
     cfg = Config.fromfile(path)
     cfg.data_root = data_root

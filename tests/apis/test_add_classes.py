@@ -24,6 +24,8 @@ ODD_NAME = '<b>"é猫 {{fileDirname}} [red]$x$\\'
 
 
 def quickly(*arguments, **kwargs):
+    if kwargs.get('recipe') != 'paper':
+        kwargs.setdefault('encoder', 'own')
     return add_classes(*arguments, cfg_options=QUICK, **kwargs)
 
 
@@ -47,11 +49,9 @@ def test_three_steps_each_from_the_last_model_alone(shapes, rcnn_base):
         ['cross'],
         ['diamond'],
     ]
-    # With so few boxes only new rows train.
-    before, after = read_checkpoint(rcnn_base).weights, read_checkpoint(model).weights
-    for key, weight in before.items():
-        assert torch.equal(weight, after[key][[0, 1, 2, 6]] if 'fc_cls' in key else after[key])
-    assert after['roi_head.bbox_head.fc_cls.bias'][3:6].all()
+    assert {'star', 'cross', 'diamond'} <= {
+        box['label'] for box in detect(model, shapes.with_suffix(''), score_thr=0)
+    }
 
 
 def test_the_config_trains_and_tests_to_the_reported_figures(shapes, stars, rcnn_base):
@@ -79,7 +79,7 @@ def test_without_true_old_boxes_there_is_agreement_and_no_false_zero(
         'means'
     ]['old']
     assert old['ap_before'] is old['ap_after'] is None
-    assert old['agreement'] > 0.3
+    assert old['agreement'] == pytest.approx(1)
 
 
 def test_an_odd_class_name_stays_text(stars, rcnn_base, capsys):
@@ -93,10 +93,8 @@ def test_an_odd_class_name_stays_text(stars, rcnn_base, capsys):
     assert Config.fromfile('out/config.py').test_dataloader.dataset.metainfo.classes[-1] == ODD_NAME
     stored = Config.fromstring(read_checkpoint('out/model.pth').meta['cfg'], '.py')
     assert stored.test_dataloader.dataset.metainfo.classes[-1] == ODD_NAME
-    assert ODD_NAME in {
-        box['label']
-        for box in detect('out/model.pth', 'data/stars/0000.jpg', score_thr=0, out='drawn')
-    }
+    found = detect('out/model.pth', 'data/stars/0000.jpg', score_thr=0, out='drawn')
+    assert ODD_NAME in {box['label'] for box in found}
 
 
 def test_a_result_is_kept_unless_asked_and_an_interrupted_run_resumes(
@@ -170,7 +168,7 @@ def test_paper_with_shots_and_old_data_is_fsoic(shapes, stars, rcnn_base):
         assert {name: len(shots) for name, shots in saved.items()} == dict.fromkeys(classes, 2)
     # The next step keeps that template.
     quickly('out/model.pth', shapes, 'next', classes='cross')
-    assert read_checkpoint('next/model.pth').weights['roi_head.templates.counts'][3] == 2
+    assert read_checkpoint('next/model.pth').weights['base.roi_head.templates.counts'][3] == 2
 
 
 def test_unlabelled_old_images_join_the_training_set(shapes, stars, rcnn_base):
@@ -190,13 +188,9 @@ def test_a_time_budget_shortens_the_whole_schedule(stars, rcnn_base, monkeypatch
         'time',
         type('Time', (), dict(monotonic=lambda: 0)),
     )
-    add_classes(rcnn_base, stars, 'out', max_minutes=0.4)
+    add_classes(rcnn_base, stars, 'out', max_minutes=0.4, encoder='own')
     cfg = Config.fromfile('out/config.py')
-    assert (
-        cfg.train_cfg.max_iters,
-        cfg.custom_hooks[0].stages[1].begin,
-        cfg.param_scheduler[0].end,
-    ) == (20, 2, 2)
+    assert (cfg.train_cfg.max_iters, cfg.param_scheduler[0].end) == (20, 1)
 
 
 def test_a_checkpoint_without_config_or_classes_takes_them_from_a_file(stars, rcnn_base):
@@ -233,6 +227,9 @@ def test_another_family_is_named(stars):
         (dict(classes='circle'), 'nothing to add'),
         (dict(classes=NEW, shots=100), 'Too few boxes for 100 shots: star has'),
         (dict(shots=0), 'must be positive'),
+        (dict(encoder='dinov2'), 'not an encoder or a file'),
+        (dict(encoder='test_vit2'), 'Use --encoder own'),
+        (dict(encoder='own', recipe='paper'), 'no encoder'),
         (dict(device='tpu'), 'no device'),
         (dict(val='absent'), 'do not exist'),
     ],
@@ -246,7 +243,7 @@ def test_bad_input_writes_nothing(shapes, rcnn_base, options, message):
 def test_the_command_line(stars, rcnn_base, capsys):
     options = ['--cfg-options', 'train_cfg.max_iters=2', 'param_scheduler=[]']
     main(
-        ['add', rcnn_base, str(stars), '--out', 'out', '--shots', '3', '--device', 'cpu', *options]
+        ['add', rcnn_base, str(stars), '--out', 'out', '--shots', '3', '--encoder', 'own', *options]
     )
     image = stars.with_suffix('') / '0000.jpg'
     main(['detect', 'out/model.pth', str(image), '--json', 'found.json', '--score-thr', '0'])

@@ -6,12 +6,15 @@ import pytest
 import torch
 from helpers import LOAD
 from mmdet.apis import DetInferencer
+from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.runner import Runner
 
 from mmdet_incfew import add_classes, detect
 from mmdet_incfew.checkpoint import fit_weights, read_checkpoint
+from mmdet_incfew.checkpoint.detector_file import DetectorFile
 from mmdet_incfew.core import ClassList
+from mmdet_incfew.core.config_tree import set_class_count
 from mmdet_incfew.datasets.shapes import write_shapes
 from mmdet_incfew.inference import Predictor
 from mmdet_incfew.upstream.config_inheritance import CONFIG_FOLDERS
@@ -115,13 +118,17 @@ def test_a_family_grows_trains_and_detects_the_new_class(name, data):
         'train_dataloader.batch_size': 4,
         'optim_wrapper.type': 'OptimWrapper',
     }
-    report = add_classes(base, data / 'new.json', 'out', val=data / 'val.json', cfg_options=quick)
+    report = add_classes(
+        base, data / 'new.json', 'out', val=data / 'val.json', encoder='own', cfg_options=quick
+    )
     assert report['recipe'] == 'auto'
     assert report['means']['new']['ap_after'] > 0.5
-    assert report['means']['old']['ap_after'] > 0.3
+    assert report['means']['old']['ap_after'] == report['means']['old']['ap_before'] > 0.3
 
     # The whole detector, grown but not trained, gives the old class's logits and deltas unchanged.
-    old, grown = (Predictor(path, device='cpu').model for path in (base, 'out/model.pth'))
+    old, model = Predictor(base, device='cpu').model, DetectorFile.open(base).model
+    set_class_count(model, 2)
+    grown = MODELS.build(model).eval()
     grown.load_state_dict(
         fit_weights(read_checkpoint(base), grown, ClassList(['circle', 'square']))
     )
@@ -130,7 +137,6 @@ def test_a_family_grows_trains_and_detects_the_new_class(name, data):
         torch.testing.assert_close(after, before)
 
     image = str(data / 'val/0000.jpg')
-    assert 'mmdet_incfew' not in read_checkpoint('out/model.pth').meta['cfg']
     theirs = DetInferencer(weights='out/model.pth', show_progress=False)(image)['predictions'][0]
     ours = detect('out/model.pth', image)
     assert [box['score'] for box in ours[:3]] == pytest.approx(theirs['scores'][:3], abs=1e-3)

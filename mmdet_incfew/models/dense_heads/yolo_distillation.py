@@ -3,6 +3,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+LOSS_WEIGHT = 0.05  # More keeps little more of the earlier classes, and holds back the new ones.
 OBJECTNESS = 4  # An anchor's outputs: four for the box, this one, then the classes.
 
 
@@ -21,4 +22,4 @@ def yolo_distillation(student: Sequence[Tensor], teacher: Sequence[Tensor], anch
         box, objectness, classes = errors.tensor_split([OBJECTNESS, OBJECTNESS + 1], dim=2)
         weight = theirs[:, :, [OBJECTNESS]].sigmoid().sqrt()
         losses.append((weight * torch.cat([box, objectness.relu(), classes], dim=2).square()).sum())
-    return torch.stack(losses).sum()
+    return LOSS_WEIGHT * torch.stack(losses).sum()

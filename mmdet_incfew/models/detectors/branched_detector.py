@@ -20,9 +20,10 @@ from .branches import WEAKEST_CANDIDATE, branch_losses, build_branch
 
 Weights = dict[str, Tensor]
 # Logistic weights and bias: one set for all classes and data. docs/benchmarks.md has the method.
-OWN_TRUST = Evidence(proposal=1.0, cosine=4.0, likeness=4.0, lead=3.0, fit=1.0), 0.0
-PRETRAINED_TRUST = Evidence(proposal=1.0, cosine=12.0, likeness=4.0, lead=3.0, fit=1.0), 0.0
+OWN_TRUST = Evidence(proposal=0.6, cosine=3.0, likeness=2.4, lead=1.8, fit=0.6), 0.0
+PRETRAINED_TRUST = Evidence(proposal=0.6, cosine=10.0, likeness=1.5, lead=2.5, fit=0.8), 1.5
 NMS_IOU = 0.45
+WORTH_A_LOOK = 0.002  # An image with no candidate of this score skips the encoder.
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ class BranchedDetector(BaseDetector):
     ) -> list[tuple[Tensor, Tensor, Tensor]]:
         labels = found.labels + self.branch_labels(step.branch).start - step.labels.start
         own = (labels >= 0) & (labels < len(step.labels)) & (found.scores >= WEAKEST_CANDIDATE)
-        if not own.any():
+        if not (found.scores[own] >= WORTH_A_LOOK).any():
             return []
         candidates = (found.bboxes[own] / size).clamp(0, 1), found.scores[own].float(), labels[own]
         with torch.autocast(size.device.type, enabled=False):

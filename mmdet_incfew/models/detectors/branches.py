@@ -16,7 +16,7 @@ from ...core.config_tree import Node, final_test_cfg, set_class_count, type_name
 from ..dense_heads.yolo_distillation import yolo_distillation
 
 # A branch only proposes, so it keeps weak boxes that the templates may yet confirm.
-WEAKEST_CANDIDATE = 0.002
+WEAKEST_CANDIDATE, MOST_CANDIDATES, CANDIDATE_NMS_IOU = 0.0005, 200, 0.6
 
 
 def can_share_branch(detector: Node) -> bool:
@@ -38,6 +38,8 @@ def build_branch(detector: Node, num_classes: int) -> BaseDetector:
     thresholds = final_test_cfg(cfg)
     for key in thresholds.keys() & {'score_thr', 'conf_thr'}:
         thresholds[key] = WEAKEST_CANDIDATE
+    thresholds['max_per_img'] = max(thresholds.get('max_per_img', 0), MOST_CANDIDATES)
+    thresholds['nms'] = dict(type='nms', iou_threshold=CANDIDATE_NMS_IOU)
     return MODELS.build(cfg)
 
 

@@ -1,0 +1,8 @@
+Collections:
+  - Name: Branch and templates
+    README: docs/branch.md
+
+Models:
+  - Name: yolov3_mbv2_branch_voc-small
+    In Collection: Branch and templates
+    Config: configs/branch/yolov3_mbv2_branch_voc-small.py
