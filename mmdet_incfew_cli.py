@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
+from io import TextIOWrapper
 from typing import Any
 
 FORMATS = 'a COCO JSON, a folder with VOC XML or YOLO labels, a VOC id list or a YOLO data.yaml'
@@ -93,6 +94,8 @@ def build_parser() -> ArgumentParser:
 def main(argv: list[str] | None = None) -> None:
     arguments: dict[str, Any] = vars(build_parser().parse_args(argv))
     command = arguments.pop('command')
+    if isinstance(sys.stdout, TextIOWrapper):  # A class's name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors='backslashreplace')
 
     from mmdet_incfew import add_classes, detect
     from mmdet_incfew.apis.commands import parse_cfg_options, plain_errors

@@ -80,7 +80,8 @@ def main() -> None:
     train, known = lists / 'small_train.txt', read_checkpoint(args.base).classes
     missing = read_annotations([train]).classes - known
 
-    rows, runs = [], {}
+    rows = []
+    runs: dict[str, list[dict[str, float]]] = {}
     for protocol, method in product(args.protocols, args.methods):
         model, title = args.base, f'{method}, {protocol}'
         runs[title] = steps = []

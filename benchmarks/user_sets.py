@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mim_runs import ROOT, run_once
 from mmengine.config import Config
@@ -65,7 +66,9 @@ def fine_tune(args: Namespace, name: str, classes: list[str], work_dir: Path, ep
 def add(args: Namespace, name: str, base: Path, classes: list[str], folder: Path) -> Iterator[Row]:
     train, val = files(args, name)
     for title in args.encoders:
-        options = dict(val=val, classes=classes, encoder=ENCODERS[title], resume=True)
+        options: dict[str, Any] = dict(
+            val=val, classes=classes, encoder=ENCODERS[title], resume=True
+        )
         means = add_classes(base, train, folder / title, **options)['means']
         old, new = means['old'], means['new']
         yield f'{name}, {folder.name}', title, old['ap_before'], old['ap_after'], new['ap_after']

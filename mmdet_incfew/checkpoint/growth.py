@@ -24,8 +24,8 @@ def fit_weights(
     fresh = model.state_dict()
     stored = {key: value for key, value in checkpoint.weights.items() if _is_weight(key)}
     if checkpoint.classes and checkpoint.classes != classes:
-        if hasattr(model, 'inherit'):
-            stored = model.inherit(stored, fresh, len(checkpoint.classes))
+        if inherit := getattr(model, 'inherit', None):
+            stored = inherit(stored, fresh, len(checkpoint.classes))
         elif layouts_by_key(model, fresh):
             sources = classes.positions_in(checkpoint.classes)
             stored = grow_rows(stored, model, sources, len(checkpoint.classes))

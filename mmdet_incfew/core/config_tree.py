@@ -62,5 +62,5 @@ def base_detector(model: Node) -> Node:
 
 def final_test_cfg(model: Node) -> Node:
     """The thresholds of the detections, as against those of the proposals."""
-    test_cfg = base_detector(model).get('test_cfg') or {}
+    test_cfg: Any = base_detector(model).get('test_cfg') or {}
     return test_cfg.get('rcnn', test_cfg)

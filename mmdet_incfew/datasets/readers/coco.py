@@ -21,7 +21,7 @@ def read_coco(path: Path, image_dir: Path | None, into: Annotations) -> None:
 
 def _read(content: dict[str, Any], image_dir: Path, into: Annotations) -> None:
     # Ids are compared as text, since some tools quote them in one place only.
-    labels = {str(each['id']): into.label(str(each['name'])) for each in content['categories']}
+    labels = {str(each['id']): into.label(_name(each)) for each in content['categories']}
     records = {
         str(image['id']): into.add_image(
             image['id'],
@@ -44,6 +44,12 @@ def _read(content: dict[str, Any], image_dir: Path, into: Annotations) -> None:
         x, y, width, height = map(float, box['bbox'])
         ignore = is_set(box.get('iscrowd')) or is_set(box.get('ignore'))
         into.add_box(record, (x, y, x + width, y + height), label, ignore)
+
+
+def _name(category: dict[str, Any]) -> str:
+    if category['name'] is None or not str(category['name']).strip():
+        raise ValueError(f'the category {category["id"]} has no name.')
+    return str(category['name'])
 
 
 def _file_name(image: dict[str, Any]) -> str:

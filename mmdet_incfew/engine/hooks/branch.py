@@ -17,8 +17,9 @@ from ...core.verifier import Example
 from ...datasets.readers.annotations import Record
 from ...datasets.records import records_of, true_corners
 from ...inference.predictor import image_record
-from ...models.detectors.branched_detector import BranchedDetector, ImageView
+from ...models.detectors.branched_detector import BranchedDetector
 from ...models.detectors.branches import build_branch
+from ...models.detectors.image_view import ImageView
 from ...models.layers.encoders import OWN
 from .detector import detector_of, image_pipeline_of
 

@@ -17,6 +17,7 @@ from ...core.config_tree import Node, class_count, final_test_cfg
 from ...core.verifier import Evidence, Verifier
 from ..layers.encoders import OWN, TimmEncoder, own_features
 from .branches import WEAKEST_CANDIDATE, branch_losses, build_branch
+from .image_view import ImageView
 
 Weights = dict[str, Tensor]
 # Logistic weights and bias: one set for all classes and data. docs/benchmarks.md has the method.
@@ -52,13 +53,13 @@ class BranchedDetector(BaseDetector):
         self.backbone, base.backbone = base.backbone, nn.Identity()
         self.base = base
         self.steps = list(_number_steps(steps, class_count(detector)))
-        self.branches = nn.ModuleList(
+        self.branches: Any = nn.ModuleList(
             build_branch(detector, len(self.branch_labels(index)))
             for index in range(self.steps[-1].branch + 1)
         )
         names = dict.fromkeys(step.encoder for step in self.steps if step.encoder != OWN)
-        self.encoders = nn.ModuleList(map(TimmEncoder, names))
-        self.verifiers = nn.ModuleList(map(self._build_verifier, self.steps))
+        self.encoders: Any = nn.ModuleList(map(TimmEncoder, names))
+        self.verifiers: Any = nn.ModuleList(map(self._build_verifier, self.steps))
         thresholds = final_test_cfg(detector)
         self.score_thr = min(thresholds.get('score_thr', 0.0), thresholds.get('conf_thr', 1.0))
         self._teachers: list[BaseDetector] = []  # In a list, to stay out of the checkpoints.
@@ -161,7 +162,7 @@ class BranchedDetector(BaseDetector):
         step: GrowthStep,
         verifier: Verifier,
         found: InstanceData,
-        view: 'ImageView',
+        view: ImageView,
         size: Tensor,
     ) -> list[tuple[Tensor, Tensor, Tensor]]:
         labels = found.labels + self.branch_labels(step.branch).start - step.labels.start
@@ -173,41 +174,6 @@ class BranchedDetector(BaseDetector):
             boxes, scores, labels = verifier(view.features(step.encoder), *candidates, NMS_IOU)
         keep = (scores >= self.score_thr) & (boxes[:, 2:] > boxes[:, :2]).all(dim=1)
         return [(boxes[keep] * size, scores[keep], labels[keep] + step.labels.start)]
-
-
-class ImageView:
-    """One image of a batch. Each encoder looks at it once, and only when asked."""
-
-    def __init__(
-        self, model: BranchedDetector, pixels: Tensor, maps: list[Tensor], sample: DetDataSample
-    ) -> None:
-        self._model, self._pixels, self._maps, self._sample = model, pixels, maps, sample
-        self._features: dict[str, Tensor] = {}
-
-    def size(self, original: bool = True) -> Tensor:
-        """Width, height, width, height: of the file, or of its unpadded part of the input."""
-        factors = (1, 1) if original else self._sample.get('scale_factor', (1, 1))
-        height, width = self._sample.ori_shape[:2]
-        return self._pixels.new_tensor([width * factors[0], height * factors[1]]).repeat(2)
-
-    def features(self, encoder: str) -> Tensor:
-        if encoder not in self._features:
-            self._features[encoder] = self._encode(encoder)
-        return self._features[encoder]
-
-    def _encode(self, encoder: str) -> Tensor:
-        width, height = self.size(original=False)[:2].round().int().tolist()
-        if encoder == OWN:
-            padded = self._pixels.shape[1:]
-            return own_features(self._maps, (height / padded[0], width / padded[1]))
-        image, preprocessor = (
-            self._pixels[:, :height, :width].float(),
-            self._model.data_preprocessor,
-        )
-        if preprocessor._enable_normalize:
-            image = image * preprocessor.std + preprocessor.mean
-        rgb = image if preprocessor._channel_conversion else image.flip(0)
-        return self._model.encoder(encoder)(rgb / 255)
 
 
 def _number_steps(steps: Sequence[Mapping[str, Any]], first_label: int) -> Iterator[GrowthStep]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.device import get_device
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -45,7 +46,8 @@ class TimmEncoder(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name = name
-        self.network = _create(name).eval().requires_grad_(False)
+        self._precision = torch.bfloat16 if has_bfloat16(get_device()) else torch.float32
+        self.network = _create(name).eval().requires_grad_(False).to(self._precision)
         self.register_buffer('has_weights', torch.tensor(False))
         self._multiple = getattr(getattr(self.network, 'patch_embed', None), 'patch_size', [32])[0]
         self.width = self.network.feature_info[-1]['num_chs']
@@ -78,11 +80,8 @@ class TimmEncoder(nn.Module):
         size = [max(round(side * scale), 1) * self._multiple for side in image.shape[1:]]
         image = functional.interpolate(image[None], size, mode='bilinear', antialias=True)
         mean, std = (image.new_tensor(self.network.pretrained_cfg[k]) for k in ('mean', 'std'))
-        precision = torch.bfloat16 if has_bfloat16(image.device.type) else torch.float32
-        if next(self.network.parameters()).dtype != precision:
-            self.network.to(precision)
         (features,) = self.network.forward_intermediates(
-            ((image - mean.view(3, 1, 1)) / std.view(3, 1, 1)).to(precision),
+            ((image - mean.view(3, 1, 1)) / std.view(3, 1, 1)).to(self._precision),
             indices=1,
             norm=True,
             intermediates_only=True,
