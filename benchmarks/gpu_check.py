@@ -236,8 +236,10 @@ def main() -> None:
         with TemporaryDirectory() as temporary:
             folder = Path(temporary)
             os.environ['INCFEW_CACHE'] = temporary
-            write_shapes(folder / 'shapes.json', 4, OLD + NEW, seed=1)
-            runner = train(case, folder, args.size or case.size)
+            size = args.size or case.size
+            # At the model's size: the timings train on test samples, whose boxes are not resized.
+            write_shapes(folder / 'shapes.json', 4, OLD + NEW, size=size, seed=1)
+            runner = train(case, folder, size)
             found = [*check_training(case, folder, runner), *check_against_cpu(folder / 'step')]
             checks += [(f'{case.name}: {name}', passed) for name, passed in found]
             timings += time_beside_stock(case, runner, args.repeats)

@@ -82,7 +82,7 @@ def _grow(
     old: Tensor, fresh: Tensor, layout: ClassLayout, sources: list[int | None], num_old: int
 ) -> Tensor:
     anchors = len(fresh) // layout.block_size(len(sources))
-    if layout == ClassLayout() and len(old) == num_old + 1:
+    if layout == ClassLayout() and anchors == 1 and len(old) == num_old + 1:
         old = old[:-1]  # A softmax classifier becomes a sigmoid one, which has no background row.
     if old.shape != (anchors * layout.block_size(num_old), *fresh.shape[1:]):
         return old  # Reported with the other misfits.

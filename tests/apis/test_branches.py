@@ -113,7 +113,7 @@ def test_the_plain_config_takes_two_steps_and_tests(shapes, yolo_base):
 
 def test_two_ranks_agree(shapes, yolo_base):
     _, first, second = train_on_two_ranks(branch_config(shapes, yolo_base, 'ranks', NEW))
-    assert first['verifiers.0.templates.counts'].all()
+    assert first['module.verifiers.0.templates.counts'].all()
     torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 

@@ -92,6 +92,7 @@ def test_coco_labels_follow_names_without_area_or_iscrowd(tmp_path):
     [
         ('a.json', '{"images": [', 'not valid JSON'),
         ('a.json', '[]', 'not a COCO file'),
+        ('a.json', '{"images": [], "categories": [{"id": 3, "name": null}]}', '3 has no name'),
         ('a.json', '{"images": [{"id": 1}], "categories": []}', 'file_name'),
         (
             'a.json',

@@ -124,5 +124,5 @@ class CIoUYOLOV3Head(YOLOV3Head):
 def _inside(instances: InstanceData, limits: Tensor) -> InstanceData:
     """Clips boxes to the input and leaves out empty ones, on which the assigner would fail."""
     boxes = instances.bboxes.clamp(min=0).minimum(limits)
-    keep = has_area(boxes)
-    return InstanceData(bboxes=boxes[keep], labels=instances.labels[keep])
+    labels = instances.get('labels', boxes.new_zeros(len(boxes)).long())  # Ignored ones need none.
+    return InstanceData(bboxes=boxes, labels=labels)[has_area(boxes)]

@@ -73,8 +73,9 @@ def _from_label(sample: DetDataSample, first_label: int) -> DetDataSample:
     own = DetDataSample(metainfo=sample.metainfo)
     for field in ('gt_instances', 'ignored_instances'):
         instances = sample.get(field)
-        if instances is not None and 'labels' in instances:
-            instances = instances[instances.labels >= first_label]
-            instances.labels = instances.labels - first_label
+        if instances is not None:
+            if 'labels' in instances:
+                instances = instances[instances.labels >= first_label]
+                instances.labels = instances.labels - first_label
             setattr(own, field, instances)
     return own
