@@ -10,7 +10,9 @@ from ...models.layers.encoders import DEFAULT_ENCODER, OWN, TimmEncoder, name_an
 from .step import SAVES, Plan, Step
 
 EPOCHS = 8
-FEWEST_ITERATIONS, FEWEST_MORE_A_CLASS, MOST_ITERATIONS = 350, 50, 20_000
+MOST_ITERATIONS = 20_000
+# However few the images, classes need iterations to be told apart.
+FLOOR, FLOOR_PER_CLASS, HIGHEST_FLOOR = 350, 50, 1000
 MOST_BACKGROUND = 1  # Images without a new class that lengthen training, for each one with.
 # Adam's rate falls as the network grows: 2e-3 at 4 million weights, 1.3e-4 on Darknet-53.
 RATE_TIMES_WEIGHTS = 8000
@@ -55,7 +57,7 @@ def _what_trains(step: Step, recipe: str) -> list[str]:
 def _set_schedule(cfg: Config, step: Step, batch: int) -> str:
     available = (step.new_images if step.shots else len(step.data.records)) + step.old_images
     images = min(available, (1 + MOST_BACKGROUND) * step.new_images)
-    fewest = min(FEWEST_ITERATIONS + FEWEST_MORE_A_CLASS * len(step.new), MOST_ITERATIONS)
+    fewest = min(FLOOR + FLOOR_PER_CLASS * len(step.new), HIGHEST_FLOOR)
     iterations = min(max(math.ceil(EPOCHS * images / batch), fewest), MOST_ITERATIONS)
     cfg.train_cfg = dict(type='IterBasedTrainLoop', max_iters=iterations)
     cfg.default_hooks.checkpoint.interval = iterations // SAVES
