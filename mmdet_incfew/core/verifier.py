@@ -21,6 +21,7 @@ RANDOM_NEGATIVES = 8
 NEGATIVE_IOU = 0.3
 HIGHEST_LIKENESS = 1.2  # Past a typical example, more likeness is no more evidence.
 PART_PENALTY = 0.5
+SURE, SAME_OBJECT_IOU = 0.5, 0.5
 
 
 class Example(NamedTuple):
@@ -139,6 +140,12 @@ def share_in_better(boxes: Tensor, labels: Tensor) -> Tensor:
     high = torch.minimum(boxes[:, None, 2:], boxes[:, 2:])
     shares = (high - low).clamp(min=0).prod(dim=2) / box_area(boxes)[:, None].clamp(min=1e-12)
     return (shares * (labels[:, None] == labels)).tril(-1).amax(dim=1)
+
+
+def overruled(boxes: Tensor, scores: Tensor, new_boxes: Tensor, new_scores: Tensor) -> Tensor:
+    """Older classes' scores, lowered where a sure box of a new class is on the same object."""
+    rivals = (box_iou(boxes, new_boxes) > SAME_OBJECT_IOU) * (new_scores > SURE) * new_scores
+    return scores * (1 - functional.pad(rivals, (0, 1)).amax(dim=1))
 
 
 def _unit_means(features: Tensor, boxes: Tensor) -> Tensor:

@@ -37,8 +37,10 @@ def add_branch(cfg: Config, old_model: Checkpoint | None, classes: ClassList) ->
         for key in branch:
             check_choice('key of branch', key, ('encoder', 'frozen'))
         encoder, file = name_and_file(branch.get('encoder', DEFAULT_ENCODER))
-        shared = steps and can_share_branch(detector) and not branch.get('frozen')
-        steps.append(dict(classes=len(classes - known), encoder=encoder, new_branch=not shared))
+        frozen = bool(branch.get('frozen'))
+        shared = steps and can_share_branch(detector) and not frozen
+        step = dict(classes=len(classes - known), encoder=encoder)
+        steps.append(dict(step, new_branch=not shared, overrules=not frozen))
         hook = dict(type='BranchHook', encoder_weights=file)
     cfg.model = dict(type='BranchedDetector', detector=detector, steps=steps)
     return hook

@@ -71,7 +71,20 @@ def test_auto_shares_one_branch_and_one_encoder_and_the_file_is_whole(
     for folder in ('star', 'cross'):
         shutil.rmtree(folder)
     assert boxes('alone.pth', shapes) == expected
-    assert [box for box in expected if box['label'] in OLD] == boxes(yolo_base, shapes)
+    kept = [box['bbox'] for box in expected if box['label'] in OLD]
+    assert sorted(kept) == sorted(box['bbox'] for box in boxes(yolo_base, shapes))
+
+
+def test_auto_overrules_old_classes_and_frozen_does_not(rcnn_base, shapes, monkeypatch):
+    monkeypatch.setattr('mmdet_incfew.core.verifier.SURE', 0)
+    before = sum(box['score'] for box in boxes(rcnn_base, shapes))
+    auto, frozen = (
+        sum(
+            box['score'] for box in boxes(add(rcnn_base, shapes, name, recipe=recipe), shapes, name)
+        )
+        for name, recipe in (('star', 'auto'), ('cross', 'frozen'))
+    )
+    assert auto < frozen == before
 
 
 def test_the_encoder_sees_the_photo_once_and_not_at_all_without_a_candidate(

@@ -123,7 +123,7 @@ def test_a_family_grows_trains_and_detects_the_new_class(name, data):
     )
     assert report['recipe'] == 'auto'
     assert report['means']['new']['ap_after'] > 0.5
-    assert report['means']['old']['ap_after'] == report['means']['old']['ap_before'] > 0.3
+    assert report['means']['old']['ap_after'] >= 0.99 * report['means']['old']['ap_before'] > 0.3
 
     # The whole detector, grown but not trained, gives the old class's logits and deltas unchanged.
     old, model = Predictor(base, device='cpu').model, DetectorFile.open(base).model

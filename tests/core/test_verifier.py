@@ -5,7 +5,14 @@ from torch.nn import functional
 from torchvision.ops import box_iou, roi_align
 
 from mmdet_incfew.core.box_pooling import box_grids, box_means, enlarged
-from mmdet_incfew.core.verifier import SHRINKAGE, Evidence, Example, Verifier, share_in_better
+from mmdet_incfew.core.verifier import (
+    SHRINKAGE,
+    Evidence,
+    Example,
+    Verifier,
+    overruled,
+    share_in_better,
+)
 
 CELLS, WIDTH = 16, 12
 NONE = torch.zeros(0, 4)
@@ -29,6 +36,15 @@ def test_a_grid_is_torchvisions_roi_align_and_zero_outside():
 def test_share_in_better():
     boxes = torch.tensor([[0.0, 0, 4, 4], [3, 0, 7, 4], [0, 0, 1, 1], [0, 0, 1, 1]])
     assert share_in_better(boxes, torch.tensor([0, 0, 0, 1])).tolist() == [0, 0.25, 1, 0]
+
+
+def test_only_a_sure_box_on_the_same_object_overrules():
+    old = torch.tensor([[0.0, 0, 4, 4], [10, 0, 14, 4], [20, 0, 24, 4]])
+    new = torch.tensor([[0.0, 0, 4, 5], [10, 0, 14, 4], [20, 0, 24, 9]])
+    scores = torch.full((3,), 0.8)
+    lowered = overruled(old, scores, new, torch.tensor([0.75, 0.4, 0.9]))
+    assert lowered.tolist() == pytest.approx([0.2, 0.8, 0.8])
+    assert torch.equal(overruled(old, scores, NONE, torch.zeros(0)), scores)
 
 
 def scene(label):

@@ -39,15 +39,13 @@ def plan_branch(step: Step, recipe: str, encoder: str | None) -> Plan:
 def _what_trains(step: Step, recipe: str) -> list[str]:
     earlier = branch_steps(step.base.model)
     if recipe == 'auto' and earlier and can_share_branch(base_detector(step.base.model)):
-        how = (
-            'The base stays frozen. The branch of the last step learns the new classes too, and is '
-            'held to what it said of its own, so the model stays as fast.'
-        )
+        how = "The base stays frozen. The last step's branch learns the new classes beside its own."
     else:
-        how = (
-            'The model stays frozen, so every old box and score stays the same. A copy of its neck '
-            'and head learns the new classes.'
-        )
+        how = 'The model stays frozen. A copy of its neck and head learns the new classes.'
+    if recipe == 'frozen':
+        how += ' Every old box and score stays the same.'
+    else:
+        how += ' A sure box of a new class lowers the score of an old one on the same object.'
     counts = [data.counts for data in (step.data, step.old_data) if data]
     if labelled := sum(each[name] for each in counts for name in step.base.classes):
         return [how, f'{labelled} true boxes of old classes show what the new ones are not.']

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ...checkpoint.growth import grow_rows
 from ...core import InputError
 from ...core.config_tree import Node, class_count, final_test_cfg
-from ...core.verifier import Evidence, Verifier
+from ...core.verifier import Evidence, Verifier, overruled
 from ..layers.encoders import OWN, TimmEncoder, own_features
 from .branches import WEAKEST_CANDIDATE, branch_losses, build_branch
 from .image_view import ImageView
@@ -34,6 +34,7 @@ class GrowthStep:
     labels: range
     branch: int
     encoder: str
+    overrules: bool
 
 
 @MODELS.register_module()
@@ -44,7 +45,8 @@ class BranchedDetector(BaseDetector):
 
     Args:
         detector: The base's config, with the base's own class count.
-        steps: Each is `dict(classes=COUNT, encoder=NAME, new_branch=BOOL)`, oldest first.
+        steps: Each is `dict(classes=COUNT, encoder=NAME, new_branch=BOOL, overrules=BOOL)`, oldest
+            first. A step that overrules lowers older classes' scores on its own objects.
     """
 
     def __init__(self, detector: Node, steps: Sequence[Mapping[str, Any]]) -> None:
@@ -148,12 +150,15 @@ class BranchedDetector(BaseDetector):
         for index, sample in enumerate(batch_data_samples):
             view = ImageView(self, batch_inputs[index], [level[index] for level in maps], sample)
             size = view.size(rescale)
-            found = [(old[index].bboxes, old[index].scores, old[index].labels)]
+            found = InstanceData(
+                **{key: old[index].get(key) for key in ('bboxes', 'scores', 'labels')}
+            )
             for step, verifier in zip(self.steps, self.verifiers, strict=True):
-                found += self._verify(step, verifier, proposed[step.branch][index], view, size)
-            boxes, scores, labels = (torch.cat(column) for column in zip(*found, strict=True))
-            order = scores.argsort(descending=True, stable=True)
-            results.append(InstanceData(bboxes=boxes, scores=scores, labels=labels)[order])
+                if new := self._verify(step, verifier, proposed[step.branch][index], view, size):
+                    if step.overrules:
+                        found.scores = overruled(found.bboxes, found.scores, new.bboxes, new.scores)
+                    found = InstanceData.cat([found, new])
+            results.append(found[found.scores.argsort(descending=True, stable=True)])
             sample.pop('pred_proposals', None)  # They are one branch's only.
         return self.add_pred_to_datasample(batch_data_samples, results)
 
@@ -164,21 +169,23 @@ class BranchedDetector(BaseDetector):
         found: InstanceData,
         view: ImageView,
         size: Tensor,
-    ) -> list[tuple[Tensor, Tensor, Tensor]]:
+    ) -> InstanceData | None:
         labels = found.labels + self.branch_labels(step.branch).start - step.labels.start
         own = (labels >= 0) & (labels < len(step.labels)) & (found.scores >= WEAKEST_CANDIDATE)
         if not (found.scores[own] >= WORTH_A_LOOK).any():
-            return []
+            return None
         candidates = (found.bboxes[own] / size).clamp(0, 1), found.scores[own].float(), labels[own]
         with torch.autocast(size.device.type, enabled=False):
             boxes, scores, labels = verifier(view.features(step.encoder), *candidates, NMS_IOU)
         keep = (scores >= self.score_thr) & (boxes[:, 2:] > boxes[:, :2]).all(dim=1)
-        return [(boxes[keep] * size, scores[keep], labels[keep] + step.labels.start)]
+        labels = labels + step.labels.start
+        return InstanceData(bboxes=boxes * size, scores=scores, labels=labels)[keep]
 
 
 def _number_steps(steps: Sequence[Mapping[str, Any]], first_label: int) -> Iterator[GrowthStep]:
     branch = -1
     for step in steps:
         branch += bool(step['new_branch'] or branch < 0)
-        yield GrowthStep(range(first_label, first_label + step['classes']), branch, step['encoder'])
-        first_label += step['classes']
+        labels = range(first_label, first_label + step['classes'])
+        yield GrowthStep(labels, branch, step['encoder'], step['overrules'])
+        first_label = labels.stop
