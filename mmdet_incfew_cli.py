@@ -106,17 +106,23 @@ def main(argv: list[str] | None = None) -> None:
                 arguments['cfg_options'] = parse_cfg_options(arguments['cfg_options'])
                 add_classes(**arguments)
             else:
-                _show(detect(**arguments), arguments['out'], arguments['json_file'])
+                _show(detect(**arguments), arguments)
     except KeyboardInterrupt:
         sys.exit('\nStopped.' + (' Add --resume to go on.' if command == 'add' else ''))
 
 
-def _show(detections: list[Any], *outputs: str | None) -> None:
-    if any(outputs):
-        print(f'{len(detections)} boxes. Saved {" and ".join(filter(None, outputs))}.')
+def _show(detections: list[Any], arguments: dict[str, Any]) -> None:
+    from mmdet_incfew.apis.detecting import shown_score
+
+    lowest = shown_score(arguments['score_thr'])
+    shown = [found for found in detections if found['score'] >= lowest]
+    counts = (
+        f'{len(shown)} boxes from a score of {lowest}, and {len(detections) - len(shown)} below.'
+    )
+    if saved := [arguments[key] for key in ('out', 'json_file') if arguments[key]]:
+        print(f'{counts} Saved {" and ".join(saved)}.')
         return
-    for found in detections:
+    for found in shown:
         corners = (f'{corner:.0f}' for corner in found['bbox'])
         print(found['image'], found['label'], f'{found["score"]:.3f}', *corners, sep='\t')
-    if not detections:
-        print('No boxes.', file=sys.stderr)
+    print(counts, file=sys.stderr)

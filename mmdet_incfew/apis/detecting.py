@@ -62,10 +62,8 @@ def detect(
         raise InputError(f'The score threshold must be from 0 to 1, not {score_thr}.')
     files = _find_images([images] if isinstance(images, str | Path) else images)
     drawings = _drawing_paths(files, Path(out).expanduser()) if out else {}
-    if json_file and (
-        Path(json_file).is_dir() or Path(json_file).suffix.lower() in (*IMAGE_SUFFIXES, '.pth')
-    ):
-        raise InputError(f'{json_file} is not a name for a JSON file.')
+    if json_file:
+        _check_json_target(Path(json_file).expanduser())
     with using_device(device):
         predictor = Predictor(checkpoint, config, score_thr)
         console = Console(stderr=True)
@@ -85,7 +83,7 @@ def detect(
                     )
                 )
             if out:
-                shown = found.select(found.scores >= (DRAWN_SCORE if score_thr is None else 0))
+                shown = found.select(found.scores >= shown_score(score_thr))
                 _draw(
                     file,
                     detection_boxes(shown, predictor.classes, predictor.classes),
@@ -94,6 +92,25 @@ def detect(
     if json_file:
         write_text(Path(json_file).expanduser(), json.dumps(detections, ensure_ascii=False))
     return detections
+
+
+def shown_score(score_thr: float | None) -> float:
+    return DRAWN_SCORE if score_thr is None else score_thr
+
+
+def _check_json_target(file: Path) -> None:
+    """Only an earlier list of detections may be replaced: the name could be that of some labels."""
+    if not file.is_file() and not file.is_dir():
+        return
+    try:
+        earlier = json.loads(file.read_bytes())
+        ours = isinstance(earlier, list) and all(
+            set(box) == set(Detection.__annotations__) for box in earlier
+        )
+    except (OSError, ValueError, TypeError):
+        ours = file.is_file() and not file.stat().st_size
+    if not ours:
+        raise InputError(f'{file} exists and is not a list of detections. Choose another name.')
 
 
 def _find_images(locations: Sequence[Location]) -> list[Path]:

@@ -73,14 +73,16 @@ def history_meta(history: Sequence[ClassList]) -> dict[str, Any]:
 
 
 def checkpoint_path(location: str | Path) -> str:
-    """A URL or file as it is; for a work dir, the last checkpoint saved there."""
+    """A URL or file as it is; for a work dir its last checkpoint, or `incfew add`'s result."""
     if '://' in str(location):
         return str(location)
     path = Path(location).expanduser()
     if path.is_dir():
         pointer = path / 'last_checkpoint'
         if not pointer.is_file():
-            raise InputError(f'{path} is a folder in which no run has saved a checkpoint.')
+            if (path / 'model.pth').is_file():
+                return str(path / 'model.pth')
+            raise InputError(f'Expected a checkpoint, but {path} is a folder with no saved run.')
         saved = Path(read_text(pointer).strip())
         # The pointer is absolute, and the folder may have been moved since.
         path = path / saved.name if (path / saved.name).is_file() else saved

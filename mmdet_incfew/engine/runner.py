@@ -1,4 +1,6 @@
 import copy
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -64,7 +66,8 @@ class IncFewRunner(Runner):
         super().load_or_resume()
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        checkpoint = super().load_checkpoint(filename, *args, **kwargs)
+        with redirect_stdout(StringIO()):  # mmengine prints the path, and then logs it too.
+            checkpoint = super().load_checkpoint(filename, *args, **kwargs)
         checkpoint.get('meta', {}).pop('config', None)  # `resume` would run it as Python.
         return checkpoint
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -57,7 +58,7 @@ def test_three_steps_each_from_the_last_model_alone(shapes, rcnn_base):
 def test_the_config_trains_and_tests_to_the_reported_figures(shapes, stars, rcnn_base):
     report = quickly(rcnn_base, stars, 'out', val=shapes)
     assert report == json.loads(Path('out/report.json').read_text('utf-8'))
-    assert 'left out: class cross' in report['data'][1]
+    assert re.search(r'^Validation: .* Left out: \d+ boxes of .*cross \(', report['data'][1])
     cfg = Config.fromfile('out/config.py')
     train(cfg)
     again = read_checkpoint('work_dirs/config').weights
@@ -230,6 +231,7 @@ def test_another_family_is_named(stars):
         (dict(encoder='dinov2'), 'not an encoder or a file'),
         (dict(encoder='test_vit2'), 'Use --encoder own'),
         (dict(encoder='own', recipe='paper'), 'no encoder'),
+        (dict(cfg_options={'train_cfg.max_iter': 1}), "mean 'max_iters'"),
         (dict(device='tpu'), 'no device'),
         (dict(val='absent'), 'do not exist'),
     ],
@@ -246,7 +248,7 @@ def test_the_command_line(stars, rcnn_base, capsys):
         ['add', rcnn_base, str(stars), '--out', 'out', '--shots', '3', '--encoder', 'own', *options]
     )
     image = stars.with_suffix('') / '0000.jpg'
-    main(['detect', 'out/model.pth', str(image), '--json', 'found.json', '--score-thr', '0'])
+    main(['detect', 'out', str(image), '--json', 'found.json', '--score-thr', '0'])
     assert json.loads(Path('found.json').read_text()) == detect('out/model.pth', image, score_thr=0)
     with pytest.raises(SystemExit, match='Error: out already holds a run'):
         main(['add', rcnn_base, str(stars), '--out', 'out'])

@@ -40,3 +40,13 @@ def test_folders_are_mirrored_and_images_never_overwritten(shapes, rcnn_base):
     Path('photos/c.jpg').write_text('not an image')
     with pytest.raises(InputError, match=r'c\.jpg is missing or damaged'):
         detect(rcnn_base, 'photos')
+
+
+def test_json_replaces_earlier_detections_but_not_labels(shapes, rcnn_base):
+    image = shapes.with_suffix('') / '0000.jpg'
+    for _ in range(2):
+        detect(rcnn_base, image, json_file='found.json')
+    Path('labels.json').write_text(shapes.read_text())
+    with pytest.raises(InputError, match='not a list of detections'):
+        detect(rcnn_base, image, json_file='labels.json')
+    assert Path('labels.json').read_text() == shapes.read_text()

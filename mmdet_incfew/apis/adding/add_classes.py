@@ -1,5 +1,6 @@
 import time
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +26,7 @@ from .training import fit_to_deadline, train
 
 Location = str | Path
 Report = dict[str, Any]
+SCARCE = 10
 
 
 def add_classes(
@@ -151,6 +153,10 @@ def _survey(
     if shots:
         unused = sum(len(record['instances']) for record in data.records) - shots * len(new)
         notes.append(f'Using {shots} boxes of each new class, which leaves out {unused} boxes.')
+    elif scarce := [
+        name for name, count in step.data.counts.items() if name in new and count < SCARCE
+    ]:
+        notes.append(f'Under {SCARCE} boxes, so expect weak results for: {", ".join(scarce)}.')
     if old_data:
         notes.append(f'Using up to {step.old_images} of the old images.')
     if val:
@@ -168,19 +174,32 @@ def _plan(
     )
     plan.config.load_from = _located(step.base.checkpoint.path)
     if options := arguments['cfg_options']:
+        for key in options:
+            _check_spelling(plan.config, key)
         plan.config.merge_from_dict(options)
         plan.reasons.append(f'Then changed by you: {options}')
+    sets = {'Data': step.data, 'Validation': step.val, 'Old data': step.old_data}
     return plan.config, dict(
         arguments=arguments,
         checkpoint=step.base.checkpoint.path,
         detector=type_name(base_detector(step.base.model)),
         old_classes=list(step.base.classes),
         new_classes=list(step.new),
-        data=[data.describe() for data in (step.data, step.val, step.old_data) if data],
+        data=[f'{role}: {data.describe()}' for role, data in sets.items() if data],
         notes=notes,
         recipe=plan.recipe,
         reasons=plan.reasons,
     )
+
+
+def _check_spelling(node: Any, key: str) -> None:
+    """A config takes any new key, so a slip in one would be ignored in silence."""
+    for part in key.split('.'):
+        if not isinstance(node, Config | dict):
+            return
+        if part not in node and (alike := get_close_matches(part, list(node), n=1, cutoff=0.9)):
+            raise InputError(f'The config has no {part!r} in {key}. Did you mean {alike[0]!r}?')
+        node = node.get(part)
 
 
 def _print_plan(plan: Report) -> None:

@@ -39,7 +39,10 @@ def plan_branch(step: Step, recipe: str, encoder: str | None) -> Plan:
 def _what_trains(step: Step, recipe: str) -> list[str]:
     earlier = branch_steps(step.base.model)
     if recipe == 'auto' and earlier and can_share_branch(base_detector(step.base.model)):
-        how = "The base stays frozen. The last step's branch learns the new classes beside its own."
+        how = (
+            "The base stays frozen. The last step's branch learns the new classes too, so boxes "
+            'of the classes that it has may shift; --recipe frozen rules that out.'
+        )
     else:
         how = 'The model stays frozen. A copy of its neck and head learns the new classes.'
     if recipe == 'frozen':
@@ -64,9 +67,8 @@ def _set_schedule(cfg: Config, step: Step, batch: int) -> str:
         dict(type='CosineAnnealingLR', eta_min_ratio=0.01, by_epoch=False),
     ]
     return (
-        f'{iterations} iterations: {EPOCHS} passes over {images} images, kept between '
-        f'{fewest} and {MOST_ITERATIONS}. '
-        f'Batch {batch}, for an input of {step.input_size} pixels.'
+        f'{iterations} iterations of batch {batch}, for {images} images and {len(step.new)} new '
+        f'class(es) at {step.input_size} pixels. --max-minutes shortens this.'
     )
 
 

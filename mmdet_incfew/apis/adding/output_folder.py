@@ -50,9 +50,10 @@ class OutputFolder:
                 f'{self.path} holds {", ".join(taken)}, which is not ours. Choose another --out.'
             )
         if taken and not overwrite:
+            finish = '' if self.finished_report() else '--resume to finish it, '
             raise InputError(
-                f'{self.path} already holds a run. Use --resume to finish it, --overwrite to '
-                'replace it, or another --out.'
+                f'{self.path} already holds a run. Use {finish}--overwrite to replace it, or '
+                'another --out.'
             )
 
     def saved_plan(self, arguments: dict[str, Any]) -> dict[str, Any] | None:

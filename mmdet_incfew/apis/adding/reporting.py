@@ -14,6 +14,7 @@ from .results import CONFIDENT, Comparison, group_means
 from .training import losses
 
 PICTURES = 6
+NO_VAL = ' AP on training images is too high, and old classes get none: measure with --val.'
 
 
 def write_reports(
@@ -33,7 +34,7 @@ def write_reports(
             f'On {where}. AP is VOC 11-point at IoU 0.5, in percent; a dash means that there is no '
             "true box to score against. Agreement is the new model's AP with the old model's "
             f'detections of score {CONFIDENT} and up as the truth.'
-            + (' Precision and recall are at that score.' if step.val else '')
+            + (' Precision and recall are at that score.' if step.val else NO_VAL)
         ),
         pseudo_labels=_count_pseudo_labels(trained_on),
         loss=losses(out / 'run'),

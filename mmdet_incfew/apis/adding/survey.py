@@ -12,6 +12,7 @@ from ...datasets.readers import read_annotations
 from ...datasets.readers.annotations import Record
 from ...datasets.records import describe_counts, labels_of, relabel
 
+MOST_NAMED = 6
 RARE = 0.02  # A class with this share of the median class's boxes may be a slip.
 
 
@@ -21,13 +22,15 @@ class DataSet:
 
     Attributes:
         records: Labelled by `classes`.
-        changes: How many boxes were mended or left out, by reason.
+        changes: How many boxes were mended or dropped, by reason.
+        left_out: How many boxes were left out, by class.
     """
 
     path: Path
     classes: ClassList
     records: list[Record]
     changes: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def read(cls, path: Path, split: str = 'train') -> 'DataSet':
@@ -45,8 +48,7 @@ class DataSet:
 
     def keep(self, classes: ClassList) -> 'DataSet':
         """Labels by `classes` from now on, and counts the boxes that this leaves out."""
-        for name, count in relabel(self.records, self.classes, classes).items():
-            self.changes[f'left out: class {name}'] += count
+        self.left_out += relabel(self.records, self.classes, classes)
         self.classes = classes
         return self
 
@@ -55,7 +57,13 @@ class DataSet:
         text = f'{self.path}: {len(self.records)} images, {boxes} boxes'
         if ignored := boxes - self.counts.total():
             text += f', {ignored} of them difficult or crowds'
-        return text + (f'. Boxes {describe_counts(self.changes)}.' if self.changes else '.')
+        if self.changes:
+            text += f'. Boxes {describe_counts(self.changes)}'
+        if self.left_out:
+            commonest = describe_counts(Counter(dict(self.left_out.most_common(MOST_NAMED))))
+            more = f' and {extra} more' if (extra := len(self.left_out) - MOST_NAMED) > 0 else ''
+            text += f'. Left out: {self.left_out.total()} boxes of {commonest}{more}'
+        return f'{text}.'
 
 
 def choose_new_classes(data: DataSet, old: ClassList, wanted: Sequence[str] | None) -> ClassList:
@@ -63,7 +71,9 @@ def choose_new_classes(data: DataSet, old: ClassList, wanted: Sequence[str] | No
     counts = data.counts
     present = ClassList(name for name in data.classes if counts[name])
     if not present:
-        raise InputError(f'{data.path} has no boxes. It needs COCO, VOC or YOLO labels.')
+        raise InputError(
+            f'{data.path} has no boxes. Give the COCO, VOC or YOLO labels, or a folder with them.'
+        )
     for name in ClassList(wanted or ()) - present:
         raise InputError(f'{data.path} has no box of {name!r}. {did_you_mean(name, present)}')
     chosen = ClassList(present[present.index(name)] for name in ClassList(wanted or present))
@@ -87,6 +97,7 @@ def doubts(data: DataSet, old: ClassList, new: ClassList) -> list[str]:
             )
         if alike := get_close_matches(name, old, n=1, cutoff=0.9):
             notes.append(
-                f"{name} is added as a new class, though it resembles the model's {alike[0]}."
+                f"{name} is added as a new class, though it resembles the model's {alike[0]}. "
+                'If they are one class, rename it in the labels or leave it out with --classes.'
             )
     return notes
