@@ -1,4 +1,4 @@
-"""Times a training iteration of the small few-shot configs with and without the feature cache."""
+"""The small few-shot configs with and without the feature cache: speed, and TFA's AP."""
 
 import time
 from argparse import ArgumentParser
@@ -7,21 +7,23 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from few_shot import FSOIC, TFA
+from mim_runs import run_once
 from mmengine.config import Config
 from mmengine.hooks import Hook
 
-from mmdet_incfew.core.tables import format_table
+from mmdet_incfew.core.tables import format_table, percent
 from mmdet_incfew.engine import IncFewRunner
+from mmdet_incfew.engine.resolve_schedule import choose_by_shots
 
 
 class Stopwatch(Hook):
-    """Whole iterations: data loading and every hook are included."""
+    """Processor time of whole iterations: data loading and every hook are included."""
 
     def __init__(self) -> None:
         self.starts: list[float] = []
 
     def before_train_iter(self, *args: Any, **kwargs: Any) -> None:
-        self.starts.append(time.perf_counter())
+        self.starts.append(time.process_time())
 
 
 def milliseconds(config: Path, options: dict[str, Any], skipped: int, timed: int) -> float:
@@ -33,6 +35,17 @@ def milliseconds(config: Path, options: dict[str, Any], skipped: int, timed: int
         runner.register_hook(stopwatch := Stopwatch())
         runner.train()
     return 1000 * (stopwatch.starts[-1] - stopwatch.starts[skipped]) / timed
+
+
+def accuracy(options: dict[str, Any], work_dir: Path) -> list[tuple[str, ...]]:
+    """A sixteenth of TFA's schedule at sixteen times its rate: uncached, the whole is slow."""
+    rate = choose_by_shots(Config.fromfile(TFA).optim_wrapper.optimizer.lr, options['task.shots'])
+    short = {**options, 'train_cfg.max_iters': 250, 'optim_wrapper.optimizer.lr': 16 * rate}
+    rows = []
+    for title, views in (('Uncached', {'cached_views': 0}), ('Cached', {})):
+        metrics = run_once(TFA, work_dir / title.lower(), {**short, **views})
+        rows.append((title, percent(metrics['old_mAP']), percent(metrics['new_mAP'])))
+    return rows
 
 
 def main() -> None:
@@ -48,6 +61,8 @@ def main() -> None:
         cached = milliseconds(config, options, skipped, timed)
         rows.append((title, f'{uncached:.0f}', f'{cached:.1f}', f'{uncached / cached:.1f}'))
     print(format_table(('5 shots, batch 8', 'Uncached, ms', 'Cached, ms', 'Ratio'), rows))
+    scores = accuracy(options, Path('work_dirs/benchmarks/feature_cache'))
+    print(format_table(('TFA, 250 iterations', 'Base AP50', 'Novel AP50'), scores))
 
 
 if __name__ == '__main__':
