@@ -1,28 +1,21 @@
 """A model looks at an image once. SQLite makes each write atomic and lets runs share the cache."""
 
-import os
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from mmengine import dist
 from mmengine.logging import print_log
-from platformdirs import user_cache_path
 from rich.progress import track
 
-from ..core import InputError
+from .cache_keys import cache_folder, image_key, unusable_cache
 from .predictor import Detections, Predictor
 
 IMAGES_PER_WRITE = 256
 SECONDS_TO_WAIT_FOR_LOCK = 600
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get('INCFEW_CACHE') or user_cache_path('mmdet_incfew'))
 
 
 def detect_once(
@@ -32,7 +25,7 @@ def detect_once(
 
     In a distributed run every rank must call this; each then takes its share of the images.
     """
-    keys = [_image_key(record) for record in records]
+    keys = [image_key(record) for record in records]
     rank, world_size = dist.get_dist_info()
     share = dict(list(dict(zip(keys, records, strict=True)).items())[rank::world_size])
     path = cache_folder() / 'detections' / f'{predictor.fingerprint}.sqlite'
@@ -41,9 +34,7 @@ def detect_once(
         with closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT_FOR_LOCK)) as database:
             found = _fill(database, predictor, share, title)
     except (OSError, sqlite3.Error) as error:
-        raise InputError(
-            f'Cannot use the cache {path}: {error}. Delete it, or set INCFEW_CACHE to move it.'
-        ) from error
+        raise unusable_cache(path, error) from error
     for others in dist.all_gather_object(found):
         found.update(others)
     return [_unpack(found[key]) for key in keys]
@@ -76,17 +67,6 @@ def _fill(
                 database.executemany('INSERT OR REPLACE INTO found VALUES (?, ?)', unsaved)
             unsaved.clear()
     return found
-
-
-def _image_key(record: Mapping[str, Any]) -> str:
-    """Any write to the file moves its change time, even one that restores its modification time."""
-    path = os.path.abspath(record['img_path'])
-    try:
-        stat = os.stat(path)
-    except OSError as error:
-        raise InputError(f'Cannot read the image {path}: {error.strerror}.') from None
-    state = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, record.get('labelled_shape'))
-    return ascii((path, *state))
 
 
 def _pack(detections: Detections) -> bytes:

@@ -1,7 +1,6 @@
 """The one batched predictor."""
 
 import copy
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from torch import Tensor
 from ..checkpoint import fit_weights
 from ..checkpoint.detector_file import DetectorFile
 from ..core.config_tree import final_test_cfg
-from ..version import __version__
+from .cache_keys import fingerprint
 from .image_loading import loading_as_labelled
 
 # Images are sorted into batches within a window of this many batches.
@@ -78,12 +77,7 @@ class Predictor:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that could change a result: weights, settings or our version."""
-        settings = [__version__, self._model_cfg, self._steps, self.score_thr]
-        digest = hashlib.sha256(repr(settings).encode())
-        for key, weight in sorted(self.checkpoint.weights.items()):
-            digest.update(key.encode())
-            digest.update(weight.contiguous().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()
+        return fingerprint([self._model_cfg, self._steps, self.score_thr], self.checkpoint.weights)
 
     @cached_property
     def model(self) -> BaseDetector:

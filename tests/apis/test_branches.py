@@ -1,5 +1,6 @@
 """What the `auto` and `frozen` recipes promise."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from safetensors.torch import save_file
 
 from mmdet_incfew import InputError, add_classes, detect
 from mmdet_incfew.checkpoint import read_checkpoint
+from mmdet_incfew.core.verifier import Verifier
 from mmdet_incfew.inference import Predictor
 from mmdet_incfew.models.dense_heads.yolo_distillation import LOSS_WEIGHT, yolo_distillation
 from mmdet_incfew.models.layers.encoders import TimmEncoder
@@ -104,6 +106,26 @@ def test_the_encoder_sees_the_photo_once_and_not_at_all_without_a_candidate(
         layer.bias.data.fill_(-100)
     list(predictor.predict(['orange.png']))
     assert len(seen) == 1
+
+
+def test_a_warm_cache_gives_the_same_model_and_a_moved_box_misses_it(
+    yolo_base, shapes, monkeypatch
+):
+    fits, fit = [], Verifier.fit
+    monkeypatch.setattr(Verifier, 'fit', lambda *arguments: fits.append(fit(*arguments)))
+    data = Path(shutil.copytree(shapes.parent, 'data'), shapes.name)
+    cold, warm = (
+        read_checkpoint(add(yolo_base, data, 'star', overwrite=True, device='cpu')).weights
+        for _ in range(2)
+    )
+    torch.testing.assert_close(cold, warm, atol=0, rtol=0)
+    assert len(fits) == 1
+    labels = json.loads(data.read_text())
+    for box in labels['annotations']:
+        box['bbox'][2] -= 1
+    data.write_text(json.dumps(labels))
+    add(yolo_base, data, 'star', overwrite=True, device='cpu')
+    assert len(fits) == 2
 
 
 def branch_config(shapes, base, work_dir, new):

@@ -10,12 +10,17 @@ from mmengine.dataset import pseudo_collate
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from rich.progress import track
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 
 from ...checkpoint import read_checkpoint
+from ...checkpoint.detector_file import image_steps
 from ...core import InputError
+from ...core.files import replacing
 from ...core.verifier import Example
 from ...datasets.readers.annotations import Record
 from ...datasets.records import records_of, true_corners
+from ...inference.cache_keys import cache_folder, fingerprint, image_key, unusable_cache
 from ...inference.predictor import image_record
 from ...models.detectors.branched_detector import BranchedDetector
 from ...models.detectors.branches import build_branch
@@ -55,13 +60,29 @@ class BranchHook(Hook):
         if model.verifiers[-1].fitted:  # A resumed run.
             return
         if dist.is_main_process():
-            with torch.random.fork_rng(devices=[]):
-                records = list(records_of(runner.train_dataloader.dataset))
-                examples = list(_examples(model.eval(), image_pipeline_of(runner), records))
-                model.verifiers[-1].fit(examples)
+            with torch.random.fork_rng(devices=[]):  # A warm cache must not shift later draws.
+                _fit_once(model.eval(), runner)
             model.train()
         for tensor in model.verifiers[-1].state_dict().values():
             dist.broadcast(tensor)
+
+
+def _fit_once(model: BranchedDetector, runner: Runner) -> None:
+    verifier, records = model.verifiers[-1], list(records_of(runner.train_dataloader.dataset))
+    data = [(image_key(record), record['instances']) for record in records]
+    tensors = {k: v for k, v in model.state_dict().items() if not k.startswith('branches.')}
+    tensors['draws'] = torch.get_rng_state()
+    key = fingerprint([runner.cfg.model, image_steps(runner.cfg), data], tensors)
+    saved = cache_folder() / 'verifiers' / f'{key}.safetensors'
+    try:
+        if saved.is_file():
+            verifier.load_state_dict(load_file(saved))
+            return
+        verifier.fit(list(_examples(model, image_pipeline_of(runner), records)))
+        with replacing(saved) as partial:
+            save_file(verifier.state_dict(), partial)
+    except (OSError, SafetensorError) as error:
+        raise unusable_cache(saved, error) from error
 
 
 def _branch_before(runner: Runner, index: int, num_classes: int) -> Any:
