@@ -37,7 +37,7 @@ def milliseconds(config: Path, options: dict[str, Any], skipped: int, timed: int
     return 1000 * (stopwatch.starts[-1] - stopwatch.starts[skipped]) / timed
 
 
-def accuracy(options: dict[str, Any], work_dir: Path) -> list[tuple[str, ...]]:
+def accuracy(options: dict[str, Any], work_dir: Path) -> list[tuple[str, str, str]]:
     """A sixteenth of TFA's schedule at sixteen times its rate: uncached, the whole is slow."""
     rate = choose_by_shots(Config.fromfile(TFA).optim_wrapper.optimizer.lr, options['task.shots'])
     short = {**options, 'train_cfg.max_iters': 250, 'optim_wrapper.optimizer.lr': 16 * rate}
