@@ -55,6 +55,11 @@ def build_parser() -> ArgumentParser:
         '(default: DINOv2-S, an 88 MB download)',
     )
     add.add_argument(
+        '--no-train',
+        action='store_true',
+        help='build templates only, in seconds; also gives more shots to classes added earlier',
+    )
+    add.add_argument(
         '--old-data',
         metavar='DATA',
         type=existing,

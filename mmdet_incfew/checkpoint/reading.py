@@ -16,7 +16,7 @@ from ..core.files import read_text
 from .embedded_config import parse_config
 
 META_KEY = 'incfew'
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Adds `FewShots` to each verifier. A file of format 1 loads with neutral ones.
 
 
 @dataclass

@@ -10,18 +10,23 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import batched_nms, box_area, box_iou
+from torchvision.ops import box_iou
 
-from .box_pooling import box_means
+from .box_pooling import box_and_ring_means, box_means
 from .box_refiner import BoxRefiner, Scene
-from .templates import ClassTemplates
+from .detections import Detections, share_in_better, voted
+from .evidence import Evidence, Trust, scarcity
+from .templates import ClassTemplates, mean_product
 
 SHRINKAGE = 0.5  # Added to the covariance's diagonal, in units of its mean.
 RANDOM_NEGATIVES = 8
 NEGATIVE_IOU = 0.3
+CENTRING = 0.7  # A few images' background also holds their classes' surroundings, which help.
 HIGHEST_LIKENESS = 1.2  # Past a typical example, more likeness is no more evidence.
-PART_PENALTY = 0.5
-SURE, SAME_OBJECT_IOU = 0.5, 0.5
+TYPICAL_CONTRAST = 0.6
+FINALISTS, HOPELESS = 24, -7.0  # The most boxes of a class that are refined, and the least logit.
+SCARCE_SHIFT = 0.6  # The share of its move that a box makes, if the refiner had few examples.
+PART_PENALTY = 1.5
 
 
 class Example(NamedTuple):
@@ -31,6 +36,8 @@ class Example(NamedTuple):
         boxes, labels: True objects of the verifier's classes.
         ignored: Boxes that are neither examples nor background.
         others: Boxes of other things that a detector might take for these classes.
+        roi_features: The base's own (N, R) features of `boxes`. R is 0 without a RoI head.
+        roi_background: (R,) their mean over the base's proposals.
     """
 
     features: Tensor
@@ -38,23 +45,57 @@ class Example(NamedTuple):
     labels: Tensor
     ignored: Tensor
     others: Tensor
+    roi_features: Tensor
+    roi_background: Tensor
 
 
-class Evidence(NamedTuple):
-    """What speaks for a candidate: (N,) values that are near 0 for a sure one, or their weights."""
+class Candidates(NamedTuple):
+    """P boxes, each proposed for any of C classes.
 
-    proposal: Tensor | float
-    cosine: Tensor | float
-    likeness: Tensor | float
-    lead: Tensor | float
-    fit: Tensor | float
+    Attributes:
+        scores: (P, C), and 0 where the box is not proposed for the class.
+        imprint: (P, C) cosines in the base's RoI head.
+        claimed: (P,) the score of the base's best detection on the same object.
+        from_base: (P,) whether the base proposed the box, and not a branch.
+    """
+
+    boxes: Tensor
+    scores: Tensor
+    imprint: Tensor
+    claimed: Tensor
+    from_base: Tensor
+
+
+class FewShots(nn.Module):
+    """What only classes with few examples need.
+
+    Attributes:
+        scarcity: (C,) how far each class is one of those.
+        centre: The background that cosines are centred on. Steps may share theirs.
+        imprinted: Templates in the base's RoI head, and `roi_background` their centre.
+    """
+
+    starts_neutral = True
+    scarcity: Tensor
+    centre: Tensor
+    roi_background: Tensor
+
+    def __init__(self, num_classes: int, width: int, roi_width: int) -> None:
+        super().__init__()
+        self.imprinted = ClassTemplates(num_classes, roi_width)
+        self.register_buffer('scarcity', torch.zeros(num_classes))
+        self.register_buffer('centre', torch.zeros(width))
+        self.register_buffer('roi_background', torch.zeros(roi_width))
+
+    def imprint(self, roi_features: Tensor) -> Tensor:
+        return self.imprinted.centred_cosines(roi_features, self.roi_background)[0]
 
 
 class Verifier(nn.Module):
     """The templates of one step's classes, and what turns them into boxes and probabilities.
 
     Args:
-        weights, bias: Make a logit of the evidence.
+        trains: Whether it also has discriminants and a box refiner.
 
     Attributes:
         background: The mean feature of boxes on other things.
@@ -66,11 +107,14 @@ class Verifier(nn.Module):
     directions: Tensor
     typical: Tensor
 
-    def __init__(self, num_classes: int, width: int, weights: Evidence, bias: float) -> None:
+    def __init__(
+        self, num_classes: int, width: int, roi_width: int, trust: Trust, trains: bool = True
+    ) -> None:
         super().__init__()
-        self.weights, self.bias = weights, bias
+        self.trust = trust
         self.templates = ClassTemplates(num_classes, width)
-        self.refiner = BoxRefiner(width)
+        self.few = FewShots(num_classes, width, roi_width)
+        self.refiner = BoxRefiner(width) if trains else None
         self.register_buffer('background', torch.zeros(width))
         self.register_buffer('directions', torch.zeros(width, num_classes))
         self.register_buffer('typical', torch.zeros(num_classes))
@@ -80,14 +124,17 @@ class Verifier(nn.Module):
         return bool(self.templates.counts.any())
 
     @torch.no_grad()
-    def fit(self, examples: Sequence[Example]) -> None:
-        """Every class must have a box. Draws from torch's global generator."""
-        positives = torch.cat([_unit_means(each.features, each.boxes) for each in examples])
-        negatives = torch.cat([_unit_means(each.features, _negatives(each)) for each in examples])
-        labels = torch.cat([each.labels for each in examples])
-        self.templates.fit(positives, labels)
-        self.background.copy_(negatives.sum(dim=0) / max(len(negatives), 1))
+    def fit(self, examples: Sequence[Example], counts: Sequence[int]) -> None:
+        """Every class must have a box. Draws from torch's global generator.
 
+        Args:
+            counts: Each class's boxes in all the training data.
+        """
+        positives, labels, negatives = self.add_shots(examples)
+        if not self.refiner:
+            self.few.scarcity.fill_(1)
+            return
+        self.few.scarcity.copy_(scarcity(torch.tensor(counts)))
         covariance = torch.cov(torch.cat([positives, negatives]).T, correction=0)
         covariance.diagonal().add_(SHRINKAGE * covariance.diagonal().mean() + 1e-8)
         root = torch.linalg.cholesky(covariance)
@@ -101,51 +148,98 @@ class Verifier(nn.Module):
             self.typical[label] = _mean_product(positives[labels == label]) / mean.norm()
         self.refiner.fit([self._scene(*each[:3]) for each in examples if len(each.boxes)])
 
-    def forward(
-        self, features: Tensor, boxes: Tensor, scores: Tensor, labels: Tensor, nms_iou: float
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The boxes, probabilities and labels that N candidates become. N must not be 0."""
-        boxes, evidence = self.examine(features, boxes, scores, labels)
-        logits = torch.stack([*map(torch.mul, evidence, self.weights)]).sum(dim=0) + self.bias
-        keep = batched_nms(boxes, logits, labels, nms_iou)
-        boxes, logits, labels = boxes[keep], logits[keep], labels[keep]
-        return boxes, logits.sigmoid() * (1 - PART_PENALTY * share_in_better(boxes, labels)), labels
+    @torch.no_grad()
+    def add_shots(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor, Tensor]:
+        """Takes the examples into the templates. Returns their features, labels and negatives."""
+        positives = torch.cat([_unit_means(each.features, each.boxes) for each in examples])
+        negatives = torch.cat([_unit_means(each.features, _negatives(each)) for each in examples])
+        labels = torch.cat([each.labels for each in examples])
+        share = len(labels) / (len(labels) + int(self.templates.counts.sum()))
+        if not (self.fitted and self.refiner):  # The discriminants are measured from it.
+            self.background.lerp_(negatives.sum(dim=0) / max(len(negatives), 1), share)
+        self.few.centre.copy_(self.background)
+        self.few.roi_background.lerp_(
+            torch.stack([each.roi_background for each in examples]).mean(dim=0), share
+        )
+        self.templates.add(positives, labels)
+        roi_features = torch.cat([each.roi_features for each in examples])
+        self.few.imprinted.add(functional.normalize(roi_features), labels)
+        return positives, labels, negatives
 
-    def examine(
-        self, features: Tensor, boxes: Tensor, scores: Tensor, labels: Tensor
+    def forward(self, features: Tensor, candidates: Candidates) -> Detections:
+        """The boxes and probabilities that the candidates become."""
+        logits = self._logits(self._examine(features, candidates), candidates.from_base)
+        logits, rows = logits.topk(min(FINALISTS, len(logits)), dim=0)
+        ranks, labels = torch.nonzero(logits > HOPELESS, as_tuple=True)
+        finalists = Candidates(*(column[rows[ranks, labels]] for column in candidates))
+        found = Detections(finalists.boxes, logits[ranks, labels], labels)
+        if not len(labels):
+            return found
+        if self.refiner:
+            boxes, evidence = self.refine(features, finalists, labels)
+            logits = self._logits(evidence, finalists.from_base).gather(1, labels[:, None])[:, 0]
+            found = Detections(boxes, logits, labels)
+        found = voted(found)
+        logits = found.scores - PART_PENALTY * share_in_better(found.boxes, found.labels)
+        return found._replace(scores=logits.sigmoid())
+
+    def refine(
+        self, features: Tensor, candidates: Candidates, labels: Tensor
     ) -> tuple[Tensor, Evidence]:
-        """The refined boxes, and the evidence for each."""
-        boxes, fit = self.refiner(self._scene(features, boxes, labels))
-        means, rows = _unit_means(features, boxes), torch.arange(len(boxes), device=boxes.device)
-        likeness = self._likeness(means)
-        return boxes, Evidence(
-            proposal=scores.log(),
-            cosine=(self.templates.cosines(means) - self.typical)[rows, labels],
-            likeness=likeness[rows, labels].clamp(max=HIGHEST_LIKENESS) - 1,
-            lead=likeness[rows, labels] - likeness.amax(dim=1),
-            fit=fit,
+        """The boxes moved to fit objects of these classes, and the evidence there."""
+        assert self.refiner
+        moved, fit = self.refiner(self._scene(features, candidates.boxes, labels))
+        boxes = moved.lerp(candidates.boxes, (1 - SCARCE_SHIFT) * self.few.scarcity[labels, None])
+        evidence = self._examine(features, candidates._replace(boxes=boxes))
+        return boxes, evidence._replace(fit=fit[:, None])
+
+    def _examine(self, features: Tensor, candidates: Candidates) -> Evidence:
+        inside, ring = box_and_ring_means(features, candidates.boxes)
+        inside = functional.normalize(inside)
+        centred, margin = self.templates.centred_cosines(inside, CENTRING * self.few.centre)
+        evidence = Evidence(
+            proposal=candidates.scores.log(),
+            imprint=candidates.imprint,
+            unclaimed=(1 - candidates.claimed[:, None]).clamp(min=0.02).log(),
+            centred=centred,
+            margin=margin,
+            contrast=TYPICAL_CONTRAST - (inside * ring).sum(dim=1, keepdim=True),
+            bias=1.0,
+        )
+        if not self.refiner:
+            return evidence
+        likeness = self._likeness(inside)
+        return evidence._replace(
+            cosine=self.templates.cosines(inside) - self.typical,
+            likeness=likeness.clamp(max=HIGHEST_LIKENESS) - 1,
+            lead=likeness - likeness.amax(dim=1, keepdim=True),
         )
 
+    def _logits(self, evidence: Evidence, from_base: Tensor) -> Tensor:
+        """(P, C). A class passes from the weights for few to those for plenty as its boxes grow."""
+        scarce = self.few.scarcity
+        plenty, few, base = scarce.new_tensor(self.trust)
+        weights = torch.where(from_base[:, None, None], base, plenty.lerp(few, scarce[:, None]))
+        columns = [
+            each if isinstance(each, Tensor) else scarce.new_full((), each) for each in evidence
+        ]
+        return (torch.stack(torch.broadcast_tensors(*columns), dim=2) * weights).sum(dim=2)
+
     def _likeness(self, features: Tensor) -> Tensor:
-        return (features - self.background) @ self.directions
+        return features @ self.directions - self.background @ self.directions
 
     def _scene(self, features: Tensor, boxes: Tensor, labels: Tensor) -> Scene:
         likeness = self._likeness(features.float().permute(1, 2, 0)).permute(2, 0, 1)
         return Scene(features, likeness, boxes, labels)
 
 
-def share_in_better(boxes: Tensor, labels: Tensor) -> Tensor:
-    """For boxes sorted best first: the largest share of each inside a better one of its class."""
-    low = torch.maximum(boxes[:, None, :2], boxes[:, :2])
-    high = torch.minimum(boxes[:, None, 2:], boxes[:, 2:])
-    shares = (high - low).clamp(min=0).prod(dim=2) / box_area(boxes)[:, None].clamp(min=1e-12)
-    return (shares * (labels[:, None] == labels)).tril(-1).amax(dim=1)
-
-
-def overruled(boxes: Tensor, scores: Tensor, new_boxes: Tensor, new_scores: Tensor) -> Tensor:
-    """Older classes' scores, lowered where a sure box of a new class is on the same object."""
-    rivals = (box_iou(boxes, new_boxes) > SAME_OBJECT_IOU) * (new_scores > SURE) * new_scores
-    return scores * (1 - functional.pad(rivals, (0, 1)).amax(dim=1))
+def share_centres(verifiers: Sequence[Verifier]) -> None:
+    """Gives steps of few shots the centre that they would have had as one step."""
+    sharing = [each for each in verifiers if each.few.scarcity.any()]
+    total = sum(each.templates.counts.sum() for each in sharing)
+    centre = sum(each.background * each.templates.counts.sum() / total for each in sharing)
+    for each in sharing:
+        each.few.centre.copy_(torch.as_tensor(centre))
 
 
 def _unit_means(features: Tensor, boxes: Tensor) -> Tensor:
@@ -162,11 +256,4 @@ def _negatives(example: Example) -> Tensor:
 
 
 def _mean_product(rows: Tensor) -> Tensor:
-    """The dot product to expect between two different examples, from (K, D) of them.
-
-    A row's product with itself would flatter a few shots. One made-up pair, half alike, keeps the
-    answer defined for a single shot.
-    """
-    count, squares = len(rows), rows.square().sum()
-    pairs = rows.sum(dim=0).square().sum() - squares
-    return ((pairs.clamp(min=0) + squares / count) / (count * (count - 1) + 2)).clamp(min=1e-8)
+    return mean_product(rows.mean(dim=0).square().sum(), rows.square().sum(dim=1).mean(), len(rows))

@@ -11,6 +11,8 @@ from ..core.errors import check_choice
 from ..models.detectors.branches import can_share_branch
 from ..models.layers.encoders import DEFAULT_ENCODER, name_and_file
 
+KEYS = ('encoder', 'frozen', 'share', 'train', 'more_shots', 'template_images')
+
 
 def add_branch(cfg: Config, old_model: Checkpoint | None, classes: ClassList) -> Node | None:
     """Gives the model the steps of `load_from`, and with `branch` one more for the new classes.
@@ -25,22 +27,48 @@ def add_branch(cfg: Config, old_model: Checkpoint | None, classes: ClassList) ->
         raise InputError('A branch grows on a trained model. Name its checkpoint in load_from.')
     known = old_model.named_classes()
     detector = copy.deepcopy(base_detector(cfg.model))
-    set_class_count(detector, len(known) - sum(step['classes'] for step in steps))
+    set_class_count(detector, len(known - added_classes(known, steps)))
     hook = None
     if training:
         if branch is None:
             raise InputError(f'{old_model.path} has branches. Add classes with branch = dict().')
-        if not classes - known or classes != known + classes:
-            raise InputError(
-                f'A branch adds classes after [{known}], and the config has [{classes}].'
-            )
-        for key in branch:
-            check_choice('key of branch', key, ('encoder', 'frozen'))
-        encoder, file = name_and_file(branch.get('encoder', DEFAULT_ENCODER))
-        frozen = bool(branch.get('frozen'))
-        shared = steps and can_share_branch(detector) and not frozen
-        step = dict(classes=len(classes - known), encoder=encoder)
-        steps.append(dict(step, new_branch=not shared, overrules=not frozen))
-        hook = dict(type='BranchHook', encoder_weights=file)
+        hook = _add_step(cfg, steps, known, classes, can_share_branch(detector))
     cfg.model = dict(type='BranchedDetector', detector=detector, steps=steps)
     return hook
+
+
+def _add_step(
+    cfg: Config, steps: list[Node], known: ClassList, classes: ClassList, can_share: bool
+) -> Node:
+    branch = cfg.branch
+    for key in branch:
+        check_choice('key of branch', key, KEYS)
+    frozen, trains = bool(branch.get('frozen')), bool(branch.get('train', True))
+    new, more = classes - known, ClassList(branch.get('more_shots') or ())
+    if not (new or more) or classes != known + classes:
+        raise InputError(f'A branch adds classes after [{known}], and the config has [{classes}].')
+    if more and (trains or frozen or more - added_classes(known, steps)):
+        raise InputError(
+            'branch.more_shots takes classes that an earlier step added, with train=False and '
+            'frozen=False.'
+        )
+    encoder, file = name_and_file(branch.get('encoder', DEFAULT_ENCODER))
+    if new:
+        shared = steps and can_share and branch.get('share', True) and not frozen
+        step = dict(classes=len(new), encoder=encoder, new_branch=not shared, overrules=not frozen)
+        steps.append(step if trains else dict(step, trains=False))
+    if not trains:
+        cfg.train_cfg = dict(type='IterBasedTrainLoop', max_iters=0)
+        cfg.optim_wrapper = dict(optimizer=dict(type='SGD', lr=0))  # A Runner must have one.
+        cfg.param_scheduler = None
+    hook: Node = dict(type='BranchHook', encoder_weights=file)
+    if more:
+        hook['more_shots'] = [known.index(name) for name in more]
+    if 'template_images' in branch:
+        hook['template_images'] = branch.template_images
+    return hook
+
+
+def added_classes(classes: ClassList, steps: list[Node]) -> ClassList:
+    """Those of a model's classes that these steps gave it."""
+    return ClassList(list(classes)[len(classes) - sum(step['classes'] for step in steps) :])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from mmcv.transforms import Compose
@@ -16,28 +16,19 @@ from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
-from torch import Tensor
 
 from ..checkpoint import fit_weights
 from ..checkpoint.detector_file import DetectorFile
 from ..core.config_tree import final_test_cfg
+from ..core.detections import Detections
+from ..core.precision import has_bfloat16
+from ..models.fast_inference import speed_up
 from .cache_keys import fingerprint
 from .image_loading import loading_as_labelled
 
 # Images are sorted into batches within a window of this many batches.
 WINDOW = 8
 IMAGE_KEYS = ('img_path', 'labelled_shape')
-
-
-class Detections(NamedTuple):
-    """One image's (N, 4) corner boxes in its own pixels, (N,) scores and (N,) labels."""
-
-    boxes: Tensor
-    scores: Tensor
-    labels: Tensor
-
-    def select(self, keep: Tensor) -> 'Detections':
-        return Detections(self.boxes[keep], self.scores[keep], self.labels[keep])
 
 
 class Predictor:
@@ -51,6 +42,7 @@ class Predictor:
         config: A config file, for a checkpoint that holds none.
         score_thr: Replaces the model's own score threshold.
         nms_iou: Replaces the IoU threshold of the model's final NMS.
+        fast: Whether to `speed_up` the model, which may lower its precision.
     """
 
     def __init__(
@@ -61,6 +53,7 @@ class Predictor:
         nms_iou: float | None = None,
         batch_size: int = 8,
         device: str | None = None,
+        fast: bool = True,
     ) -> None:
         file = (
             checkpoint
@@ -71,13 +64,16 @@ class Predictor:
         self.score_thr = score_thr
         self.batch_size = batch_size
         self.device = device or get_device()
+        self.fast = fast
         self._steps = loading_as_labelled(file.test_pipeline)
         self._model_cfg = _with_thresholds(file.model, score_thr, nms_iou)
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that could change a result: weights, settings or our version."""
-        return fingerprint([self._model_cfg, self._steps, self.score_thr], self.checkpoint.weights)
+        precision = self.fast and (self.device, has_bfloat16(self.device))
+        settings = [self._model_cfg, self._steps, self.score_thr, precision]
+        return fingerprint(settings, self.checkpoint.weights)
 
     @cached_property
     def model(self) -> BaseDetector:
@@ -85,7 +81,8 @@ class Predictor:
         with torch.random.fork_rng(devices=[]), DefaultScope.overwrite_default_scope('mmdet'):
             model = revert_sync_batchnorm(MODELS.build(copy.deepcopy(self._model_cfg)))
         model.load_state_dict(fit_weights(self.checkpoint, model, self.classes))
-        return model.to(self.device).eval()
+        model = model.to(self.device).eval()
+        return speed_up(model) if self.fast else model
 
     @cached_property
     def pipeline(self) -> Compose:
@@ -93,7 +90,7 @@ class Predictor:
             return Compose(self._steps)
 
     def predict(self, images: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[Detections]:
-        """Yields the detections for each path or dataset record, in order."""
+        """Yields the detections for each path or dataset record, in order and in its pixels."""
         window = WINDOW * self.batch_size
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             for start in range(0, len(images), window):

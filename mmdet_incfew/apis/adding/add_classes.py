@@ -10,18 +10,19 @@ from mmengine.registry import init_default_scope
 
 from ...checkpoint.detector_file import DetectorFile
 from ...core import ClassList, InputError
-from ...core.config_tree import base_detector, type_name
+from ...core.config_tree import base_detector, branch_steps, type_name
 from ...core.errors import check_choice
 from ...datasets.records import records_of
+from ...engine.resolve_branch import added_classes
 from ...inference import Predictor
 from ...upstream.device_choice import using_device
-from .branch_recipe import fetch_encoder, plan_branch
+from .branch_recipe import fetch_encoder, limit_templates, plan_branch
 from .output_folder import OutputFolder
 from .paper_recipe import plan_paper
 from .reporting import write_reports
 from .results import Comparison, summary
 from .step import Step, check_family
-from .survey import DataSet, choose_new_classes, doubts
+from .survey import DataSet, choose_classes, doubts
 from .training import fit_to_deadline, train
 
 Location = str | Path
@@ -39,6 +40,7 @@ def add_classes(
     shots: int | None = None,
     recipe: Literal['auto', 'paper', 'frozen'] = 'auto',
     encoder: Location | None = None,
+    no_train: bool = False,
     old_data: Location | None = None,
     seed: int = 0,
     config: Location | None = None,
@@ -62,6 +64,8 @@ def add_classes(
             earlier steps exactly as they are; 'paper' is the published method.
         encoder: Where templates come from: 'own', a timm model's name or a file of its weights.
             Defaults to DINOv2-S.
+        no_train: Build templates only, in seconds. With 'auto', the boxes of classes that earlier
+            steps added improve their templates.
         old_data: Images of the old classes, labelled or not, that hold no new class.
         config: The checkpoint's mmdet config, if it holds none.
         resume: Finish the run in `out`, or start it if there is none.
@@ -84,6 +88,8 @@ def add_classes(
             raise InputError(f'{name} must be positive, not {number}.')
     if encoder and recipe == 'paper':
         raise InputError('The papers use no encoder. Leave out --encoder, or use --recipe auto.')
+    if no_train and recipe == 'paper':
+        raise InputError('The papers train. Leave out --no-train, or use --recipe auto.')
     if not 0 <= seed < 2**32:
         raise InputError(f'The seed must be from 0 to {2**32 - 1}, not {seed}.')
     paths = dict(checkpoint=checkpoint, data=data, val=val, old_data=old_data, config=config)
@@ -92,6 +98,7 @@ def add_classes(
     arguments = dict.fromkeys(paths) | located
     arguments |= dict(classes=wanted, shots=shots, recipe=recipe, seed=seed)
     arguments |= dict(encoder=encoder and str(encoder), cfg_options=dict(cfg_options or {}))
+    arguments['no_train'] = no_train or None  # A plan from before the option has none.
 
     folder = OutputFolder(out)
     plan = folder.saved_plan(arguments) if resume and not dry_run else None
@@ -109,7 +116,7 @@ def add_classes(
     # We print a summary of our own in place of mmengine's log.
     MMLogger.get_instance(f'incfew {start}', log_level='ERROR')
     with using_device(device):
-        step, notes = _survey(located, wanted, shots, seed)
+        step, notes = _survey(located, wanted, shots, seed, no_train and recipe == 'auto')
         if plan:
             cfg = Config.fromfile(folder.config)
         else:
@@ -137,22 +144,38 @@ def _located(path: Location) -> str:
 
 
 def _survey(
-    paths: dict[str, str], wanted: list[str], shots: int | None, seed: int
+    paths: dict[str, str], wanted: list[str], shots: int | None, seed: int, takes_more: bool
 ) -> tuple[Step, list[str]]:
     base = DetectorFile.open(paths['checkpoint'], paths.get('config'))
     check_family(base)
     data = DataSet.read(Path(paths['data']))
-    new = choose_new_classes(data, base.classes, wanted)
+    chosen = choose_classes(data, wanted)
+    new, more = (
+        chosen - base.classes,
+        added_classes(base.classes, branch_steps(base.model)) & chosen,
+    )
+    if not new and not (more and takes_more):
+        hint = f' For more shots of {more}, use --no-train with --recipe auto.' if more else ''
+        raise InputError(f'There is nothing to add: the model already knows {chosen}.{hint}')
     notes = [] if wanted else doubts(data, base.classes, new)
     classes = base.classes + new
     val, old_data = (
         DataSet.read(Path(paths[name]), split).keep(classes) if name in paths else None
         for name, split in (('val', 'val'), ('old_data', 'train'))
     )
-    step = Step(base, new, data.keep(classes), val, old_data, shots, seed)
+    step = Step(
+        base,
+        new,
+        data.keep(classes),
+        val,
+        old_data,
+        shots,
+        seed,
+        more if takes_more else ClassList(),
+    )
     if shots:
-        unused = sum(len(record['instances']) for record in data.records) - shots * len(new)
-        notes.append(f'Using {shots} boxes of each new class, which leaves out {unused} boxes.')
+        unused = sum(len(record['instances']) for record in data.records) - shots * len(step.taught)
+        notes.append(f'Using {shots} boxes of each class to add, which leaves out {unused} boxes.')
     elif scarce := [
         name for name, count in step.data.counts.items() if name in new and count < SCARCE
     ]:
@@ -169,9 +192,10 @@ def _survey(
 def _plan(
     step: Step, recipe: str, notes: list[str], arguments: dict[str, Any]
 ) -> tuple[Config, Report]:
-    plan = (
-        plan_paper(step) if recipe == 'paper' else plan_branch(step, recipe, arguments['encoder'])
-    )
+    if recipe == 'paper':
+        plan = plan_paper(step)
+    else:
+        plan = plan_branch(step, recipe, arguments['encoder'], not arguments['no_train'])
     plan.config.load_from = _located(step.base.checkpoint.path)
     if options := arguments['cfg_options']:
         for key in options:
@@ -185,6 +209,7 @@ def _plan(
         detector=type_name(base_detector(step.base.model)),
         old_classes=list(step.base.classes),
         new_classes=list(step.new),
+        more_shots=list(step.more),
         data=[f'{role}: {data.describe()}' for role, data in sets.items() if data],
         notes=notes,
         recipe=plan.recipe,
@@ -203,7 +228,8 @@ def _check_spelling(node: Any, key: str) -> None:
 
 
 def _print_plan(plan: Report) -> None:
-    new, known = ', '.join(plan['new_classes']), len(plan['old_classes'])
+    more = [f'more shots of {name}' for name in plan.get('more_shots', ())]
+    new, known = ', '.join(plan['new_classes'] + more), len(plan['old_classes'])
     print(f'Adding {new} to a {plan["detector"]} of {known} class(es).')
     print('\n'.join(f'  {line}' for line in plan['data'] + plan['notes']))
     print(f'Recipe: {plan["recipe"]}')
@@ -218,7 +244,9 @@ def _begin(
         # Growth and pseudo labels read the classes and the config from `load_from` itself.
         cfg.load_from = str((folder.path / 'base.pth').absolute())
         step.base.save(Path(cfg.load_from))
-    if deadline:
+    if deadline and not plan['arguments']['no_train']:
+        if 'branch' in cfg:
+            plan['reasons'] += limit_templates(cfg, step, deadline - time.monotonic())
         plan['reasons'].append(fit_to_deadline(cfg, deadline))
         print(f'  {plan["reasons"][-1]}', flush=True)
         folder.save_plan(plan)

@@ -53,7 +53,7 @@ def write_reports(
             for title, found in (('Before', comparison.before[index]), ('After', after[index]))
         )
         pairs.append((before_panel, after_panel))
-    new_curves = {name: curve for name, curve in curves.items() if name in step.new}
+    new_curves = {name: curve for name, curve in curves.items() if name in step.taught}
     labelled = pseudo_label_panels(trained_on, step.classes, PICTURES, seed=0)
     write_text(out / 'report.html', render_report(report, new_curves, labelled, pairs))
     # Last, since it marks the run as finished.

@@ -13,7 +13,7 @@ from ...evaluation.scoring import Curve, score_detections
 from ...inference import Detections, Predictor, detect_once
 from .step import Step
 
-MOST_TRAINING_IMAGES = 300
+MOST_TRAINING_IMAGES = 100
 CONFIDENT = 0.3  # From this score on a detection is drawn, and counts for precision and agreement.
 COLUMNS = {
     'ap_before': 'AP before',

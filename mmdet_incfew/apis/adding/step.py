@@ -23,7 +23,7 @@ from .survey import DataSet
 FEW_SHOTS = 30  # The most boxes a class that the few-shot benchmarks use.
 FEWEST_OLD_IMAGES = 200
 SAVES = 10
-GPU_WORKERS = 4
+GPU_LOADING = dict(num_workers=4, persistent_workers=True, pin_memory=True)
 
 
 @dataclass
@@ -37,6 +37,8 @@ class Plan:
 
 @dataclass
 class Step:
+    """`more` are classes of earlier steps that get more shots."""
+
     base: DetectorFile
     new: ClassList
     data: DataSet
@@ -44,10 +46,15 @@ class Step:
     old_data: DataSet | None
     shots: int | None
     seed: int
+    more: ClassList
 
     def __post_init__(self) -> None:
         if self.shots:
-            too_few_boxes({name: self.data.counts[name] for name in self.new}, self.shots)
+            too_few_boxes({name: self.data.counts[name] for name in self.taught}, self.shots)
+
+    @property
+    def taught(self) -> ClassList:
+        return self.more + self.new
 
     @property
     def classes(self) -> ClassList:
@@ -57,7 +64,12 @@ class Step:
     def boxes_per_class(self) -> int:
         """Of the new class that has most."""
         counts = self.data.counts
-        return self.shots or max(counts[name] for name in self.new)
+        return self.shots or max(counts[name] for name in self.taught)
+
+    @property
+    def total_boxes(self) -> int:
+        counts = self.data.counts
+        return sum(self.shots or counts[name] for name in self.new)
 
     @property
     def few_shot(self) -> bool:
@@ -124,7 +136,7 @@ class Step:
 
     def new_boxes(self, pipeline: list[Node]) -> Node:
         dataset = self.reader(self.data, pipeline)
-        return self.draw(dataset, self.new, self.shots) if self.shots else dataset
+        return self.draw(dataset, self.taught, self.shots) if self.shots else dataset
 
     def draw(self, dataset: Node, classes: ClassList, shots: int) -> Node:
         return dict(
@@ -154,7 +166,7 @@ class Step:
                 base_schedule=self.base.schedule,
                 train_dataloader=dict(
                     batch_size=batch_size,
-                    num_workers=0 if get_device() == 'cpu' else GPU_WORKERS,
+                    **({} if get_device() == 'cpu' else GPU_LOADING),
                     sampler=dict(
                         type='DefaultSampler' if by_epoch else 'InfiniteSampler', shuffle=True
                     ),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from statistics import median_high
 
 from ...core import ClassList, InputError, did_you_mean
 from ...datasets.base import check_images
@@ -66,8 +67,8 @@ class DataSet:
         return f'{text}.'
 
 
-def choose_new_classes(data: DataSet, old: ClassList, wanted: Sequence[str] | None) -> ClassList:
-    """Those asked for, or else every class that has a box and that the model lacks."""
+def choose_classes(data: DataSet, wanted: Sequence[str] | None) -> ClassList:
+    """Those asked for, or else every class that has a box."""
     counts = data.counts
     present = ClassList(name for name in data.classes if counts[name])
     if not present:
@@ -76,10 +77,7 @@ def choose_new_classes(data: DataSet, old: ClassList, wanted: Sequence[str] | No
         )
     for name in ClassList(wanted or ()) - present:
         raise InputError(f'{data.path} has no box of {name!r}. {did_you_mean(name, present)}')
-    chosen = ClassList(present[present.index(name)] for name in ClassList(wanted or present))
-    if not chosen - old:
-        raise InputError(f'There is nothing to add: the model already knows {chosen}.')
-    return chosen - old
+    return ClassList(present[present.index(name)] for name in ClassList(wanted or present))
 
 
 def doubts(data: DataSet, old: ClassList, new: ClassList) -> list[str]:
@@ -88,9 +86,8 @@ def doubts(data: DataSet, old: ClassList, new: ClassList) -> list[str]:
     notes = []
     if empty := [name for name in data.classes - old if not counts[name]]:
         notes.append(f'Listed without any box, so not added: {", ".join(empty)}.')
-    median = sorted(counts[name] for name in new)[len(new) // 2]
     for name in new:
-        if counts[name] <= RARE * median:
+        if counts[name] <= RARE * median_high(counts[each] for each in new):
             notes.append(
                 f'{name} has {counts[name]} box(es), far fewer than the other new classes. '
                 'If it is a slip, leave it out with --classes.'

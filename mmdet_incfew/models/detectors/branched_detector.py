@@ -1,6 +1,5 @@
 import copy
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,27 +13,18 @@ from torch import Tensor, nn
 from ...checkpoint.growth import grow_rows
 from ...core import InputError
 from ...core.config_tree import Node, class_count, final_test_cfg
-from ...core.verifier import Evidence, Verifier, overruled
+from ...core.detections import Detections, overruled
+from ...core.evidence import OWN_TRUST, PRETRAINED_TRUST
+from ...core.label_selection import has_area
+from ...core.verifier import Verifier
 from ..layers.encoders import OWN, TimmEncoder, own_features
-from .branches import WEAKEST_CANDIDATE, branch_losses, build_branch
+from .base_proposals import Proposals, detect_and_propose, roi_width
+from .branches import branch_losses, build_branch
+from .candidates import gather_candidates
+from .growth_steps import GrowthStep, number_steps
 from .image_view import ImageView
 
 Weights = dict[str, Tensor]
-# Logistic weights and bias: one set for all classes and data. docs/benchmarks.md has the method.
-OWN_TRUST = Evidence(proposal=0.6, cosine=3.0, likeness=2.4, lead=1.8, fit=0.6), 0.0
-PRETRAINED_TRUST = Evidence(proposal=0.6, cosine=10.0, likeness=1.5, lead=2.5, fit=0.8), 1.5
-NMS_IOU = 0.45
-WORTH_A_LOOK = 0.002  # An image with no candidate of this score skips the encoder.
-
-
-@dataclass(frozen=True)
-class GrowthStep:
-    """`labels` are the model's; `branch` is the position of the branch that proposes them."""
-
-    labels: range
-    branch: int
-    encoder: str
-    overrules: bool
 
 
 @MODELS.register_module()
@@ -46,7 +36,8 @@ class BranchedDetector(BaseDetector):
     Args:
         detector: The base's config, with the base's own class count.
         steps: Each is `dict(classes=COUNT, encoder=NAME, new_branch=BOOL, overrules=BOOL)`, oldest
-            first. A step that overrules lowers older classes' scores on its own objects.
+            first. A step that overrules lowers older classes' scores on its own objects. One with
+            `trains=False` has no branch: the base proposes its boxes.
     """
 
     def __init__(self, detector: Node, steps: Sequence[Mapping[str, Any]]) -> None:
@@ -54,20 +45,25 @@ class BranchedDetector(BaseDetector):
         super().__init__(data_preprocessor=base.data_preprocessor)
         self.backbone, base.backbone = base.backbone, nn.Identity()
         self.base = base
-        self.steps = list(_number_steps(steps, class_count(detector)))
+        self.steps = list(number_steps(steps, class_count(detector)))
         self.branches: Any = nn.ModuleList(
             build_branch(detector, len(self.branch_labels(index)))
-            for index in range(self.steps[-1].branch + 1)
+            for index in sorted({step.branch for step in self.steps if step.branch is not None})
         )
         names = dict.fromkeys(step.encoder for step in self.steps if step.encoder != OWN)
         self.encoders: Any = nn.ModuleList(map(TimmEncoder, names))
         self.verifiers: Any = nn.ModuleList(map(self._build_verifier, self.steps))
         thresholds = final_test_cfg(detector)
         self.score_thr = min(thresholds.get('score_thr', 0.0), thresholds.get('conf_thr', 1.0))
-        self._teachers: list[BaseDetector] = []  # In a list, to stay out of the checkpoints.
-        for part in (self.backbone, self.base, self.branches[:-1], self.verifiers):
-            part.requires_grad_(False)
+        self.helpers: dict[str, nn.Module] = {}  # In a dict, to stay out of the checkpoints.
+        self.requires_grad_(False)
+        self._learners.requires_grad_()
         self.train()
+
+    @property
+    def _learners(self) -> Any:
+        """The last step's branch, if it has one."""
+        return self.branches[:0] if self.steps[-1].branch is None else self.branches[-1:]
 
     def branch_labels(self, branch: int) -> range:
         own = [step.labels for step in self.steps if step.branch == branch]
@@ -77,19 +73,23 @@ class BranchedDetector(BaseDetector):
         return next(encoder for encoder in self.encoders if encoder.name == name)
 
     def _build_verifier(self, step: GrowthStep) -> Verifier:
-        if step.encoder != OWN:
-            return Verifier(len(step.labels), self.encoder(step.encoder).width, *PRETRAINED_TRUST)
-        self.backbone.eval()
-        maps = [level[0] for level in self.extract_feat(torch.zeros(1, 3, 64, 64))]
-        return Verifier(len(step.labels), len(own_features(maps, (1, 1))), *OWN_TRUST)
+        if step.encoder == OWN:
+            self.backbone.eval()
+            maps = [level[0] for level in self.backbone(torch.zeros(1, 3, 64, 64))]
+            width, trust = len(own_features(maps, (1, 1))), OWN_TRUST
+        else:
+            width, trust = self.encoder(step.encoder).width, PRETRAINED_TRUST
+        trains = step.branch is not None
+        return Verifier(len(step.labels), width, roi_width(self.base), trust, trains)
 
     def init_weights(self) -> None:
         """All else is loaded."""
-        self.branches[-1].init_weights()
+        for branch in self._learners:
+            branch.init_weights()
 
     def train(self, mode: bool = True) -> 'BranchedDetector':
         super().train(False)
-        self.branches[-1].train(mode)
+        self._learners.train(mode)
         self.training = mode
         return self
 
@@ -102,26 +102,21 @@ class BranchedDetector(BaseDetector):
             )
         if len(self.steps) == 1:
             stored = {k if k.startswith('backbone.') else f'base.{k}': v for k, v in stored.items()}
+        added = ('encoders.', f'verifiers.{len(self.steps) - 1}.')
+        weights = {key: value for key, value in fresh.items() if key.startswith(added)} | stored
+        if last.branch is None:
+            return weights
         prefix = f'branches.{last.branch}.'
         kept = last.labels.start - self.branch_labels(last.branch).start
         source, count = (prefix, kept) if kept else ('base.', self.steps[0].labels.start)
         parent = {k.removeprefix(source): v for k, v in stored.items() if k.startswith(source)}
         rows = [*range(kept), *[None] * len(last.labels)]
         grown = grow_rows(parent, self.branches[-1], rows, count)
-        added = ('encoders.', f'verifiers.{len(self.steps) - 1}.')
-        return {
-            **{key: value for key, value in fresh.items() if key.startswith(added)},
-            **stored,
-            **{prefix + key: value for key, value in grown.items() if prefix + key in fresh},
-        }
-
-    def learn_from(self, teacher: BaseDetector) -> None:
-        """`teacher` is the last branch as it was before it gained the last step's classes."""
-        self._teachers = [teacher.eval()]
+        return weights | {prefix + k: v for k, v in grown.items() if prefix + k in fresh}
 
     @torch.no_grad()
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.backbone(batch_inputs))
+        return tuple(self.helpers.get('backbone', self.backbone)(batch_inputs))
 
     def _forward(self, batch_inputs: Tensor, batch_data_samples: Any = None) -> tuple[Any, ...]:
         """The raw outputs of the base, then of each branch."""
@@ -131,7 +126,7 @@ class BranchedDetector(BaseDetector):
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict[str, Any]:
         return branch_losses(
             self.branches[-1],
-            next(iter(self._teachers), None),
+            self.helpers.get('teacher'),
             self.extract_feat(batch_inputs),
             batch_data_samples,
             self.branch_labels(len(self.branches) - 1).start,
@@ -141,51 +136,55 @@ class BranchedDetector(BaseDetector):
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True
     ) -> list[DetDataSample]:
         """The base and each branch have a limit of boxes each, so none crowds out another."""
-        maps = self.extract_feat(batch_inputs)
-        old, *proposed = (
-            [sample.pred_instances for sample in top.predict(maps, batch_data_samples, rescale)]
-            for top in (self.base, *self.branches)
-        )
+        maps, samples = self.extract_feat(batch_inputs), batch_data_samples
+        scarce = [bool(verifier.few.scarcity.any()) for verifier in self.verifiers]
+        proposals: Sequence[Proposals | None] = [None] * len(samples)
+        if any(scarce):
+            levels = self.base.extract_feat(maps)
+            old, proposals = detect_and_propose(self.base, levels, samples, rescale)
+        else:
+            old = [sample.pred_instances for sample in self.base.predict(maps, samples, rescale)]
+        proposed = [
+            [sample.pred_instances for sample in branch.predict(maps, samples, rescale)]
+            for branch in self.branches
+        ]
         results = []
-        for index, sample in enumerate(batch_data_samples):
+        for index, sample in enumerate(samples):
             view = ImageView(self, batch_inputs[index], [level[index] for level in maps], sample)
             size = view.size(rescale)
-            found = InstanceData(
-                **{key: old[index].get(key) for key in ('bboxes', 'scores', 'labels')}
-            )
-            for step, verifier in zip(self.steps, self.verifiers, strict=True):
-                if new := self._verify(step, verifier, proposed[step.branch][index], view, size):
-                    if step.overrules:
-                        found.scores = overruled(found.bboxes, found.scores, new.bboxes, new.scores)
-                    found = InstanceData.cat([found, new])
-            results.append(found[found.scores.argsort(descending=True, stable=True)])
+            found = Detections(old[index].bboxes, old[index].scores, old[index].labels)
+            known, *from_branches = (_in_shares(each[index], size) for each in (old, *proposed))
+            if (from_base := proposals[index]) is not None:
+                from_base = from_base._replace(boxes=view.in_shares(from_base.boxes))
+            for step, verifier, few in zip(self.steps, self.verifiers, scarce, strict=True):
+                candidates = gather_candidates(
+                    verifier.few, self._of(step, from_branches), from_base if few else None, known
+                )
+                if candidates is not None:
+                    with torch.autocast(size.device.type, enabled=False):
+                        new = verifier(view.features(step.encoder), candidates)
+                    found = self._join(found, new, step, size)
+            boxes, scores, labels = found.select(found.scores.argsort(descending=True, stable=True))
+            results.append(InstanceData(bboxes=boxes, scores=scores, labels=labels))
             sample.pop('pred_proposals', None)  # They are one branch's only.
-        return self.add_pred_to_datasample(batch_data_samples, results)
+        return self.add_pred_to_datasample(samples, results)
 
-    def _verify(
-        self,
-        step: GrowthStep,
-        verifier: Verifier,
-        found: InstanceData,
-        view: ImageView,
-        size: Tensor,
-    ) -> InstanceData | None:
-        labels = found.labels + self.branch_labels(step.branch).start - step.labels.start
-        own = (labels >= 0) & (labels < len(step.labels)) & (found.scores >= WEAKEST_CANDIDATE)
-        if not (found.scores[own] >= WORTH_A_LOOK).any():
+    def _of(self, step: GrowthStep, from_branches: list[Detections]) -> Detections | None:
+        """The boxes of the step's branch, with labels that count from the step's first class."""
+        if step.branch is None:
             return None
-        candidates = (found.bboxes[own] / size).clamp(0, 1), found.scores[own].float(), labels[own]
-        with torch.autocast(size.device.type, enabled=False):
-            boxes, scores, labels = verifier(view.features(step.encoder), *candidates, NMS_IOU)
-        keep = (scores >= self.score_thr) & (boxes[:, 2:] > boxes[:, :2]).all(dim=1)
-        labels = labels + step.labels.start
-        return InstanceData(bboxes=boxes * size, scores=scores, labels=labels)[keep]
+        found, first = from_branches[step.branch], self.branch_labels(step.branch).start
+        return found._replace(labels=found.labels + first - step.labels.start)
+
+    def _join(
+        self, found: Detections, new: Detections, step: GrowthStep, size: Tensor
+    ) -> Detections:
+        if not len(new.scores):
+            return found
+        new = new.select((new.scores >= self.score_thr) & has_area(new.boxes))
+        new = Detections(new.boxes * size, new.scores, new.labels + step.labels.start)
+        return Detections.joined([overruled(found, new) if step.overrules else found, new])
 
 
-def _number_steps(steps: Sequence[Mapping[str, Any]], first_label: int) -> Iterator[GrowthStep]:
-    branch = -1
-    for step in steps:
-        branch += bool(step['new_branch'] or branch < 0)
-        labels = range(first_label, first_label + step['classes'])
-        yield GrowthStep(labels, branch, step['encoder'], step['overrules'])
-        first_label = labels.stop
+def _in_shares(found: InstanceData, size: Tensor) -> Detections:
+    return Detections((found.bboxes / size).clamp(0, 1), found.scores.float(), found.labels)

@@ -1,8 +1,6 @@
 """A branch is a whole mmdet detector without a backbone: it takes the backbone's maps."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,6 +11,7 @@ from mmengine.config import ConfigDict
 from torch import Tensor, nn
 
 from ...core.config_tree import Node, final_test_cfg, set_class_count, type_name, walk
+from ...core.recording import recording
 from ..dense_heads.yolo_distillation import yolo_distillation
 
 # A branch only proposes, so it keeps weak boxes that the templates may yet confirm.
@@ -35,12 +34,15 @@ def build_branch(detector: Node, num_classes: int) -> BaseDetector:
             node['type'] = 'StandardRoIHead'
             for argument in ('alpha', 'score_floor'):
                 node.pop(argument, None)
-    thresholds = final_test_cfg(cfg)
-    for key in thresholds.keys() & {'score_thr', 'conf_thr'}:
-        thresholds[key] = WEAKEST_CANDIDATE
-    thresholds['max_per_img'] = max(thresholds.get('max_per_img', 0), MOST_CANDIDATES)
-    thresholds['nms'] = dict(type='nms', iou_threshold=CANDIDATE_NMS_IOU)
+    keep_weak_boxes(final_test_cfg(cfg), WEAKEST_CANDIDATE)
     return MODELS.build(cfg)
+
+
+def keep_weak_boxes(test_cfg: Node, weakest: float) -> None:
+    for key in test_cfg.keys() & {'score_thr', 'conf_thr'}:
+        test_cfg[key] = weakest
+    test_cfg['max_per_img'] = max(test_cfg.get('max_per_img', 0), MOST_CANDIDATES)
+    test_cfg['nms'] = dict(type='nms', iou_threshold=CANDIDATE_NMS_IOU)
 
 
 def branch_losses(
@@ -54,19 +56,12 @@ def branch_losses(
     samples = [_from_label(sample, first_label) for sample in samples]
     if teacher is None:
         return branch.loss(maps, samples)
-    with _recording(branch.bbox_head) as outputs:
+    with recording(branch.bbox_head) as calls:
         losses = branch.loss(maps, samples)
     with torch.no_grad():
         (taught,) = teacher.bbox_head(teacher.extract_feat(maps))
     anchors = branch.bbox_head.num_base_priors
-    return {**losses, 'loss_distillation': yolo_distillation(outputs[0][0], taught, anchors)}
-
-
-@contextmanager
-def _recording(module: nn.Module) -> Iterator[list[Any]]:
-    outputs: list[Any] = []
-    with module.register_forward_hook(lambda _, __, output: outputs.append(output)):
-        yield outputs
+    return {**losses, 'loss_distillation': yolo_distillation(calls[0].output[0], taught, anchors)}
 
 
 def _from_label(sample: DetDataSample, first_label: int) -> DetDataSample:

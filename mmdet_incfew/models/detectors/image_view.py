@@ -20,6 +20,10 @@ class ImageView:
         height, width = self._sample.ori_shape[:2]
         return self._pixels.new_tensor([width * factors[0], height * factors[1]]).repeat(2)
 
+    def in_shares(self, boxes: Tensor) -> Tensor:
+        """Boxes in the input's pixels, as shares of the image's sides."""
+        return (boxes.float() / self.size(original=False)).clamp(0, 1)
+
     def features(self, encoder: str) -> Tensor:
         if encoder not in self._features:
             self._features[encoder] = self._encode(encoder)

@@ -49,6 +49,11 @@ class TimmEncoder(nn.Module):
         self._precision = torch.bfloat16 if has_bfloat16(get_device()) else torch.float32
         self.network = _create(name).eval().requires_grad_(False).to(self._precision)
         self.register_buffer('has_weights', torch.tensor(False))
+        if get_device() == 'cpu' and self._precision == torch.bfloat16:
+            # torch's fused attention does not use the CPU's bfloat16 instructions.
+            for module in self.network.modules():
+                if hasattr(module, 'fused_attn'):
+                    module.fused_attn = False
         self._multiple = getattr(getattr(self.network, 'patch_embed', None), 'patch_size', [32])[0]
         self.width = self.network.feature_info[-1]['num_chs']
 

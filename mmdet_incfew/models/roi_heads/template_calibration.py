@@ -11,8 +11,8 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ...core import InputError
+from ...core.recording import recording
 from ...core.templates import ClassTemplates
-from .features import recording_features
 
 
 @MODELS.register_module()
@@ -53,11 +53,11 @@ class TemplateCalibrationRoIHead(StandardRoIHead):
                 x, batch_img_metas, rpn_results_list, rcnn_test_cfg, rescale
             )
         # With no test config, the stock head gives every class's box and score for each RoI.
-        with recording_features(self) as seen:
+        with recording(self.bbox_head.fc_cls) as calls:
             candidates = super().predict_bbox(x, batch_img_metas, rpn_results_list, None, rescale)
         scores = torch.cat([image.scores for image in candidates]).float()
         scores[:, :-1] = self.templates.calibrate(
-            scores[:, :-1], seen[0], self.alpha, self.score_floor
+            scores[:, :-1], calls[0].input, self.alpha, self.score_floor
         )
         for image, calibrated in zip(candidates, scores.split(counts), strict=True):
             image.scores = calibrated

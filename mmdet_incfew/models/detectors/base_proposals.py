@@ -1,0 +1,94 @@
+"""What a trained detector takes for objects, of whatever class. No weight is added for it."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from mmdet.models import BaseDetector
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from ...core.recording import recording
+from ..roi_heads.features import box_features
+from .branches import keep_weak_boxes
+
+MOST_PROPOSALS = 300
+# A one-stage head has learnt that unknown objects are background, so its scores say little.
+WEAKEST_DENSE_SCORE, DENSE_SCORE_POWER = 1e-5, 0.2
+
+
+class Proposals(NamedTuple):
+    """(P, 4) boxes in the input's pixels, (P,) scores, and their (P, R) RoI features."""
+
+    boxes: Tensor
+    scores: Tensor
+    roi_features: Tensor
+
+
+def roi_width(detector: BaseDetector) -> int:
+    return detector.roi_head.bbox_head.fc_cls.in_features if _has_rois(detector) else 0
+
+
+def roi_features(detector: BaseDetector, levels: Sequence[Tensor], boxes: Tensor) -> Tensor:
+    """(N, R) features of one image's boxes, from the neck's maps."""
+    if _has_rois(detector) and len(boxes):
+        return box_features(detector.roi_head, levels, [boxes])
+    return boxes.new_zeros(len(boxes), roi_width(detector))
+
+
+def detect_and_propose(
+    detector: BaseDetector, levels: Sequence[Tensor], samples: list[DetDataSample], rescale: bool
+) -> tuple[list[InstanceData], list[Proposals]]:
+    """For each image, what `detector.predict` finds on the neck's maps, and the proposals."""
+    return (_two_stage if _has_rois(detector) else _one_stage)(detector, levels, samples, rescale)
+
+
+def _has_rois(detector: BaseDetector) -> bool:
+    return hasattr(detector, 'roi_head')
+
+
+def _two_stage(
+    detector: Any, levels: Sequence[Tensor], samples: list[DetDataSample], rescale: bool
+) -> tuple[list[InstanceData], list[Proposals]]:
+    head = detector.roi_head.bbox_head
+    regions = detector.rpn_head.predict(levels, samples, rescale=False)
+    with recording(head) as verdicts, recording(head.fc_cls) as classified:
+        found = detector.roi_head.predict(levels, regions, samples, rescale=rescale)
+    if not verdicts:  # No image had a region.
+        empty = regions[0]
+        none = Proposals(empty.bboxes, empty.scores, roi_features(detector, levels, empty.bboxes))
+        return found, [none] * len(samples)
+    logits, deltas = verdicts[0].output
+    boxes = head.bbox_coder.decode(
+        torch.cat([each.bboxes for each in regions]), deltas.unflatten(1, (-1, 4)).mean(dim=1)
+    )
+    foreground = (1 - logits.softmax(dim=1)[:, -1]).clamp(min=1e-5)
+    scores = torch.cat([each.scores for each in regions]) * foreground.sqrt()
+    counts = list(map(len, regions))
+    columns = (column.split(counts) for column in (boxes, scores, classified[0].input))
+    return found, [
+        Proposals(*(column[:MOST_PROPOSALS] for column in image))
+        for image in zip(*columns, strict=True)
+    ]
+
+
+def _one_stage(
+    detector: Any, levels: Sequence[Tensor], samples: list[DetDataSample], rescale: bool
+) -> tuple[list[InstanceData], list[Proposals]]:
+    head, metas = detector.bbox_head, [sample.metainfo for sample in samples]
+    outputs = head(levels)
+    loose = copy.deepcopy(head.test_cfg)
+    keep_weak_boxes(loose, WEAKEST_DENSE_SCORE)
+    loose.nms.class_agnostic = True
+    if 'conf_thr' in loose:  # YOLOv3 ranks by the class alone, so it gets a single, likely one.
+        loose.score_thr, loose.nms_pre = 0.5 / head.num_classes, -1
+    copies = [[level.clone() for level in output] for output in outputs]  # YOLOv3 writes to them.
+    weak = head.predict_by_feat(*copies, batch_img_metas=metas, cfg=loose)
+    return head.predict_by_feat(*outputs, batch_img_metas=metas, rescale=rescale), [
+        Proposals(
+            each.bboxes, each.scores**DENSE_SCORE_POWER, roi_features(detector, levels, each.bboxes)
+        )
+        for each in weak
+    ]

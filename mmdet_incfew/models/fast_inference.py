@@ -1,0 +1,86 @@
+"""Makes a detector faster, for inference alone: its weights no longer fit a checkpoint."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from mmcv.cnn import ConvModule, fuse_conv_bn
+from mmdet.models import BaseDetector
+from mmdet.models.backbones import ResNet
+from mmdet.models.dense_heads import RPNHead, YOLOV3Head
+from mmdet.models.roi_heads import ConvFCBBoxHead
+from torch import Tensor, nn
+
+from ..core.precision import has_bfloat16
+
+
+def speed_up(model: BaseDetector) -> BaseDetector:
+    """Folds batch norms, and on a CPU with bfloat16 runs all but the last layers in it."""
+    detectors = [module for module in model.modules() if isinstance(module, BaseDetector)]
+    trunks: list[Any] = [
+        getattr(each, name, None) for each in detectors for name in ('backbone', 'neck')
+    ]
+    for part in filter(_is_plain, (*trunks, *_hidden_layers(model))):
+        _fold_norms(part)
+        convolutions = (layer for layer in part.modules() if isinstance(layer, nn.Conv2d))
+        for layer in convolutions:
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+        if next(part.parameters()).is_cpu and has_bfloat16('cpu'):
+            _run_in_bfloat16(part)
+    return model
+
+
+def _hidden_layers(model: nn.Module) -> Iterator[nn.Module]:
+    """Those of the heads that are known to need no more precision."""
+    for head in model.modules():
+        if isinstance(head, YOLOV3Head):
+            yield from head.convs_bridge
+        elif isinstance(head, RPNHead):
+            yield head.rpn_conv
+        elif isinstance(head, ConvFCBBoxHead):
+            yield from head.shared_fcs
+
+
+def _is_plain(part: Any) -> bool:
+    """mmcv's compiled ops have no bfloat16."""
+    return (
+        isinstance(part, nn.Module)
+        and next(part.parameters(), None) is not None
+        and not any(type(layer).__module__.startswith('mmcv.ops') for layer in part.modules())
+    )
+
+
+def _fold_norms(part: nn.Module) -> None:
+    """mmcv pairs layers by the order in which they were made, which holds for these."""
+    for block in list(part.modules()):
+        if isinstance(block, ConvModule):
+            plain = type(block.conv) is nn.Conv2d and not block.with_spectral_norm
+            foldable = plain and block.order[:2] == ('conv', 'norm')
+        else:
+            foldable = type(block) is ResNet and not (block.conv_cfg or block.plugins)
+        if foldable:
+            fuse_conv_bn(block)
+
+
+class _InBfloat16:
+    """A module's `forward`, with float32 outputs."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with torch.autocast('cpu', torch.bfloat16):
+            return _float32(type(self.module).forward(self.module, *args, **kwargs))
+
+
+def _run_in_bfloat16(part: nn.Module) -> None:
+    for layer in part.modules():
+        if type(layer) in (nn.Conv2d, nn.Linear):  # Or else autocast converts them for each batch.
+            layer.bfloat16()
+    part.forward = _InBfloat16(part)
+
+
+def _float32(outputs: Any) -> Any:
+    if isinstance(outputs, list | tuple):
+        return type(outputs)(map(_float32, outputs))
+    return outputs.float() if isinstance(outputs, Tensor) else outputs
