@@ -3,6 +3,7 @@
 A step gets the small_train images that hold its classes, with only those boxes.
 """
 
+import math
 from argparse import ArgumentParser
 from itertools import product
 from pathlib import Path
@@ -44,7 +45,8 @@ def figures(report: dict[str, Any], base: ClassList) -> dict[str, float]:
     groups = dict(zip(GROUPS, (old, rows[len(old) :], rows), strict=True))
 
     def mean(group: str, key: str) -> float:
-        return fmean(row[key] for row in groups[group] if row[key] is not None)
+        """A model that detects nothing has no precision."""
+        return fmean([row[key] for row in groups[group] if row[key] is not None] or [math.nan])
 
     return {
         **{group: mean(group, 'ap_after') for group in GROUPS},

@@ -8,6 +8,7 @@ from typing import Any
 
 import mmdet
 
+from ..engine.runner import EXIT_IF_FINISHED
 from .commands import plain_errors
 
 TRAINING_KEYS = ('train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler')
@@ -24,7 +25,7 @@ def test() -> None:
 def _training_options(args: Namespace) -> dict[str, Any]:
     # The script's own `--resume` overwrites `load_from`, which a first run still needs.
     resume, args.resume = args.resume, None
-    return {'resume': resume} if resume else {}
+    return {'resume': resume, EXIT_IF_FINISHED: True} if resume else {}
 
 
 def _run(name: str, options: Callable[[Namespace], dict[str, Any]]) -> None:

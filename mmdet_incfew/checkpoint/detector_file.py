@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -91,8 +92,10 @@ class DetectorFile:
             dataset_meta=dict(classes=self.classes.names),
             **history_meta(self.checkpoint.history or [self.classes]),
         )
+        content = BytesIO()  # torch's own writer reports a full disk as an internal error.
+        torch.save(dict(state_dict=self.checkpoint.weights, meta=meta), content)
         with replacing(path) as partial:
-            torch.save(dict(state_dict=self.checkpoint.weights, meta=meta), partial)
+            partial.write_bytes(content.getbuffer())
 
 
 def _test_set(cfg: Config) -> Node:

@@ -1,5 +1,6 @@
 """What a checkpoint says about itself: its classes, their history and its config."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -84,6 +85,9 @@ def checkpoint_path(location: str | Path) -> str:
                 return str(path / 'model.pth')
             raise InputError(f'Expected a checkpoint, but {path} is a folder with no saved run.')
         saved = Path(read_text(pointer).strip())
+        if not saved.name:  # mmengine was stopped while it wrote the pointer.
+            saves = [*path.glob('iter_*.pth'), *path.glob('epoch_*.pth')]
+            saved = max(saves, key=os.path.getmtime, default=pointer.with_suffix('.pth'))
         # The pointer is absolute, and the folder may have been moved since.
         path = path / saved.name if (path / saved.name).is_file() else saved
     if not path.is_file():

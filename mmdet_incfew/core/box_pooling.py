@@ -15,12 +15,12 @@ def box_means(feature_map: Tensor, boxes: Tensor) -> Tensor:
     return (rows[:, :, None] * columns[:, None]).flatten(1) @ feature_map.flatten(1).T
 
 
-def box_and_ring_means(feature_map: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """(N, D) means inside the boxes, and just around them. A ring outside the map fades to 0."""
+def ring_means(feature_map: Tensor, boxes: Tensor) -> Tensor:
+    """(N, D) means just around the boxes. A ring outside the map fades to 0."""
     outer = enlarged(boxes, RING_REACH).clamp(0, 1)
     inside, whole = box_means(feature_map, torch.cat([boxes, outer])).chunk(2)
     area, whole_area = box_area(boxes)[:, None], box_area(outer)[:, None]
-    return inside, (whole * whole_area - inside * area) / (whole_area - 0.9 * area).clamp(min=1e-9)
+    return (whole * whole_area - inside * area) / (whole_area - 0.9 * area).clamp(min=1e-9)
 
 
 def _coverage(spans: Tensor, cells: int) -> Tensor:

@@ -73,7 +73,7 @@ class BoxRefiner(nn.Module):
         # An object's cells resemble each other, which shows its outline whatever its class.
         own = functional.normalize(box_means(scene.features.float(), boxes)) @ cells.T
         likeness = torch.stack([scene.likeness[scene.labels], 3 * own.unflatten(1, shape) - 1.5], 1)
-        components = ((cells - self.centre) @ self.basis).T.unflatten(1, shape)[None]
+        components = (cells @ self.basis - self.centre @ self.basis).T.unflatten(1, shape)[None]
         parts = (
             box_grids(likeness, enlarged(boxes, LIKENESS_REACH), LIKENESS_POINTS),
             box_grids(components, enlarged(boxes, COMPONENT_REACH), COMPONENT_POINTS),

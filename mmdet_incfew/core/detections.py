@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import batched_nms, box_area, box_iou
 
-NMS_IOU, VOTE_IOU = 0.45, 0.7
+NMS_IOU, VOTE_IOU = 0.45, 0.62
 SURE, SAME_OBJECT_IOU = 0.5, 0.5
 
 

@@ -6,6 +6,7 @@ One set of logistic weights serves all classes and data. docs/benchmarks.md has 
 import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 FEW_BOXES, PLENTY_OF_BOXES = 20, 100
@@ -28,23 +29,28 @@ class Evidence(NamedTuple):
 
 
 class Trust(NamedTuple):
-    """The weights for a branch's boxes, with plenty of examples and with few, and for a base's."""
+    """The weights for a box that a branch proposed, and for one that the base did."""
 
-    plenty: Evidence
-    few: Evidence
+    branch: Evidence
     base: Evidence
+
+    def logits(self, evidence: Evidence, from_base: Tensor) -> Tensor:
+        """(P, C), for (P,) flags."""
+        branch, base = (
+            sum(value * weight for value, weight in zip(evidence, weights, strict=True) if weight)
+            for weights in self
+        )
+        return torch.where(from_base[:, None], base, branch)
 
 
 OWN_TRUST = Trust(
-    plenty=Evidence(proposal=0.6, cosine=3, likeness=2.4, lead=1.8, fit=0.6),
-    few=Evidence(proposal=0.6, cosine=3, likeness=2.4, lead=1.8, fit=0.6),
-    base=Evidence(proposal=0.6, imprint=4, unclaimed=0.45, centred=8, contrast=1.5),
+    Evidence(proposal=0.6, unclaimed=0.3, cosine=3, likeness=2.1, lead=1.8, fit=0.6, bias=0.2),
+    Evidence(proposal=0.6, imprint=8, centred=6, contrast=1.5, likeness=0.7, bias=-2),
 )
 PRETRAINED_TRUST = Trust(
-    plenty=Evidence(proposal=0.6, cosine=10, likeness=1.5, lead=2.5, fit=0.8, bias=1.5),
-    few=Evidence(proposal=0.4, unclaimed=0.2, centred=8, contrast=2, likeness=2, lead=1, fit=0.2),
-    base=Evidence(
-        proposal=0.65, imprint=1, unclaimed=0.45, centred=8, contrast=3, likeness=0.7, fit=0.15
+    Evidence(proposal=0.45, cosine=10, likeness=1.5, lead=2.5, fit=0.8, bias=1.6),
+    Evidence(
+        proposal=0.8, imprint=1, centred=8, margin=3, contrast=4, likeness=1, fit=0.15, bias=0.5
     ),
 )
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_iou
 
-from .box_pooling import box_and_ring_means, box_means
+from .box_pooling import box_means, ring_means
 from .box_refiner import BoxRefiner, Scene
 from .detections import Detections, share_in_better, voted
 from .evidence import Evidence, Trust, scarcity
@@ -24,9 +24,10 @@ NEGATIVE_IOU = 0.3
 CENTRING = 0.7  # A few images' background also holds their classes' surroundings, which help.
 HIGHEST_LIKENESS = 1.2  # Past a typical example, more likeness is no more evidence.
 TYPICAL_CONTRAST = 0.6
-FINALISTS, HOPELESS = 24, -7.0  # The most boxes of a class that are refined, and the least logit.
-SCARCE_SHIFT = 0.6  # The share of its move that a box makes, if the refiner had few examples.
-PART_PENALTY = 1.5
+FINALISTS, HOPELESS = 300, -6.0  # The most boxes that are refined, and the least logit.
+PART_PENALTY = 2.0
+# With few examples, a box makes only this share of its move, and a logit counts this much.
+SCARCE_SHIFT, SCARCE_CONFIDENCE = 0.6, 0.75
 
 
 class Example(NamedTuple):
@@ -70,7 +71,7 @@ class FewShots(nn.Module):
     """What only classes with few examples need.
 
     Attributes:
-        scarcity: (C,) how far each class is one of those.
+        scarcity: (C,) how far each class is one of those. The base proposes boxes for them.
         centre: The background that cosines are centred on. Steps may share theirs.
         imprinted: Templates in the base's RoI head, and `roi_background` their centre.
     """
@@ -168,20 +169,22 @@ class Verifier(nn.Module):
 
     def forward(self, features: Tensor, candidates: Candidates) -> Detections:
         """The boxes and probabilities that the candidates become."""
-        logits = self._logits(self._examine(features, candidates), candidates.from_base)
-        logits, rows = logits.topk(min(FINALISTS, len(logits)), dim=0)
-        ranks, labels = torch.nonzero(logits > HOPELESS, as_tuple=True)
-        finalists = Candidates(*(column[rows[ranks, labels]] for column in candidates))
-        found = Detections(finalists.boxes, logits[ranks, labels], labels)
+        logits = self.trust.logits(self._examine(features, candidates), candidates.from_base)
+        best, places = logits.flatten().topk(min(FINALISTS, logits.numel()))
+        places = places[best > HOPELESS]
+        rows, labels = places // logits.size(1), places % logits.size(1)
+        finalists = Candidates(*(column[rows] for column in candidates))
+        found = Detections(finalists.boxes, logits[rows, labels], labels)
         if not len(labels):
             return found
         if self.refiner:
             boxes, evidence = self.refine(features, finalists, labels)
-            logits = self._logits(evidence, finalists.from_base).gather(1, labels[:, None])[:, 0]
-            found = Detections(boxes, logits, labels)
-        found = voted(found)
-        logits = found.scores - PART_PENALTY * share_in_better(found.boxes, found.labels)
-        return found._replace(scores=logits.sigmoid())
+            logits = self.trust.logits(evidence, finalists.from_base)
+            found = Detections(boxes, logits.gather(1, labels[:, None])[:, 0], labels)
+        boxes, logits, labels = voted(found)
+        logits = logits - PART_PENALTY * share_in_better(boxes, labels)
+        logits = logits.lerp(SCARCE_CONFIDENCE * logits, self.few.scarcity[labels])
+        return Detections(boxes, logits.sigmoid(), labels)
 
     def refine(
         self, features: Tensor, candidates: Candidates, labels: Tensor
@@ -194,18 +197,21 @@ class Verifier(nn.Module):
         return boxes, evidence._replace(fit=fit[:, None])
 
     def _examine(self, features: Tensor, candidates: Candidates) -> Evidence:
-        inside, ring = box_and_ring_means(features, candidates.boxes)
-        inside = functional.normalize(inside)
-        centred, margin = self.templates.centred_cosines(inside, CENTRING * self.few.centre)
+        inside = _unit_means(features, candidates.boxes)
         evidence = Evidence(
             proposal=candidates.scores.log(),
-            imprint=candidates.imprint,
             unclaimed=(1 - candidates.claimed[:, None]).clamp(min=0.02).log(),
-            centred=centred,
-            margin=margin,
-            contrast=TYPICAL_CONTRAST - (inside * ring).sum(dim=1, keepdim=True),
             bias=1.0,
         )
+        if candidates.from_base.any():  # A branch's boxes gain nothing from these.
+            centred, margin = self.templates.centred_cosines(inside, CENTRING * self.few.centre)
+            around = (inside * ring_means(features, candidates.boxes)).sum(dim=1, keepdim=True)
+            evidence = evidence._replace(
+                imprint=candidates.imprint,
+                centred=centred,
+                margin=margin,
+                contrast=TYPICAL_CONTRAST - around,
+            )
         if not self.refiner:
             return evidence
         likeness = self._likeness(inside)
@@ -214,16 +220,6 @@ class Verifier(nn.Module):
             likeness=likeness.clamp(max=HIGHEST_LIKENESS) - 1,
             lead=likeness - likeness.amax(dim=1, keepdim=True),
         )
-
-    def _logits(self, evidence: Evidence, from_base: Tensor) -> Tensor:
-        """(P, C). A class passes from the weights for few to those for plenty as its boxes grow."""
-        scarce = self.few.scarcity
-        plenty, few, base = scarce.new_tensor(self.trust)
-        weights = torch.where(from_base[:, None, None], base, plenty.lerp(few, scarce[:, None]))
-        columns = [
-            each if isinstance(each, Tensor) else scarce.new_full((), each) for each in evidence
-        ]
-        return (torch.stack(torch.broadcast_tensors(*columns), dim=2) * weights).sum(dim=2)
 
     def _likeness(self, features: Tensor) -> Tensor:
         return features @ self.directions - self.background @ self.directions

@@ -1,5 +1,3 @@
-import os
-from collections.abc import Iterable
 from typing import Any
 
 from mmdet.datasets import BaseDetDataset
@@ -41,10 +39,3 @@ class NamedDataset(BaseDetDataset):
 
     def get_cat_ids(self, idx: int) -> list[int]:
         return labels_of(self.get_data_info(idx))
-
-
-def check_images(records: Iterable[Record]) -> None:
-    """Names a missing image now, before a worker meets it in the middle of a run."""
-    paths = [record['img_path'] for record in records]
-    if missing := [path for path in paths if '://' not in path and not os.path.isfile(path)]:
-        raise InputError(f'{len(missing)} of {len(paths)} images are missing, such as {missing[0]}')

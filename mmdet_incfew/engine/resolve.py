@@ -11,6 +11,7 @@ from mmengine.logging import print_log
 from ..checkpoint import Checkpoint, checkpoint_path, read_checkpoint
 from ..core import ClassList, InputError
 from ..core.config_tree import Node, nodes_of_type, set_class_count, type_name, walk
+from ..upstream.checkpoint_order import SaveFirstCheckpointHook
 from . import resolve_data
 from .resolve_branch import add_branch
 from .resolve_schedule import choose_by_shots, scale_to_batch
@@ -48,7 +49,18 @@ def resolve(cfg: Config) -> Config:
         _add_template_hook(cfg, new, task)
         resolve_data.fix_views(cfg)
     _allow_cpu_amp(cfg)
+    for saver in nodes_of_type(cfg.get('default_hooks'), 'CheckpointHook'):
+        saver['type'] = SaveFirstCheckpointHook.__name__
     return cfg
+
+
+def is_finished(cfg: Config) -> bool:
+    """Whether a resolved config resumes from the last checkpoint of its schedule."""
+    if not cfg.get('resume') or not cfg.get('train_cfg'):
+        return False
+    saved, loop = read_checkpoint(cfg.resume).meta, cfg.train_cfg
+    unit = 'iter' if 'max_iters' in loop else 'epoch'
+    return saved.get(unit, -1) >= loop[f'max_{unit}s']
 
 
 def _place_run(cfg: Config, task: Task | None) -> None:

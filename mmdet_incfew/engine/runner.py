@@ -1,10 +1,13 @@
 import copy
+import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from mmdet.datasets import BaseDetDataset
 from mmengine.config import Config
 from mmengine.dist import master_only
 from mmengine.registry import RUNNERS
@@ -12,13 +15,17 @@ from mmengine.runner import Runner
 from torch import nn
 
 from ..checkpoint import fit_weights, read_checkpoint
-from ..core.files import replacing
-from ..datasets.base import NamedDataset, check_images
+from ..core.files import drop_partials, replacing
+from ..datasets.image_checks import check_images, check_pixels
+from ..datasets.readers.annotations import Record
 from ..datasets.records import records_of
 from ..upstream.cpu_distributed import join_ranks
 from .hooks import ClassGrowthHook, FreezeScheduleHook
 from .hooks.detector import detector_of
-from .resolve import resolve
+from .hooks.finite import FiniteHook
+from .resolve import is_finished, resolve
+
+EXIT_IF_FINISHED = 'exit_if_finished'  # A config key, for the training script alone.
 
 
 # In the root registry, the only one that mmdet's train script searches.
@@ -30,7 +37,12 @@ class IncFewRunner(Runner):
     def from_cfg(cls, cfg: Config | dict[str, Any]) -> 'IncFewRunner':
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
         join_ranks(cfg)  # The schedule depends on how many there are.
-        return super().from_cfg(resolve(cfg))
+        exits = cfg.pop(EXIT_IF_FINISHED, False)
+        cfg = resolve(cfg)
+        if exits and is_finished(cfg):  # Before the Runner opens a new log.
+            print(f'The run in {cfg.work_dir} is already finished.')
+            sys.exit()
+        return super().from_cfg(cfg)
 
     def train(self) -> nn.Module:
         # Cheapest first: building the training data may run the old model on every image.
@@ -40,15 +52,17 @@ class IncFewRunner(Runner):
             if isinstance(hook, ClassGrowthHook) and self._load_from:
                 fit_weights(read_checkpoint(self._load_from), detector_of(self), hook.classes)
         if self._val_loop is not None:
-            _check_images(self.val_dataloader.dataset)
+            check_pixels(_records(self.val_dataloader.dataset))
         if self._train_loop is not None:
-            _check_images(self.train_dataloader.dataset)
+            check_pixels(_records(self.train_dataloader.dataset))
+        drop_partials(Path(self.work_dir))
         Runner.dump_config(self)
+        self.register_hook(FiniteHook())
         return super().train()
 
     def test(self) -> dict[str, float]:
         if self._test_loop is not None:
-            _check_images(self.test_dataloader.dataset)
+            check_images(_records(self.test_dataloader.dataset))
         return super().test()
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
@@ -80,8 +94,13 @@ class IncFewRunner(Runner):
             super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
 
 
-def _check_images(dataset: Any) -> None:
-    if isinstance(dataset, NamedDataset):
-        check_images(records_of(dataset))
+def _records(dataset: Any) -> Iterator[Record]:
+    """Those of the images that are read from files, from under any wrappers."""
+    if isinstance(dataset, BaseDetDataset):
+        if not dataset.backend_args:
+            yield from (record for record in records_of(dataset) if record.get('img_path'))
     elif hasattr(dataset, 'dataset'):
-        _check_images(dataset.dataset)
+        yield from _records(dataset.dataset)
+    else:
+        for part in getattr(dataset, 'datasets', ()):
+            yield from _records(part)

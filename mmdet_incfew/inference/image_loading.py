@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mmcv.transforms import LoadImageFromFile
@@ -29,12 +29,15 @@ class LoadImageAsLabelled(LoadImageFromFile):
         if labelled and results['img_shape'] != labelled:
             results = self._unrotated.transform(results)
             if results['img_shape'] != labelled:
-                height, width = results['img_shape']
-                raise InputError(
-                    f'{path} is {width}x{height}, but its annotation says '
-                    f'{labelled[1]}x{labelled[0]}. Was it resized after labelling?'
-                )
+                raise resized_after_labelling(path, results['img_shape'], labelled)
         return results
+
+
+def resized_after_labelling(path: str, shape: Sequence[int], labelled: Sequence[int]) -> InputError:
+    return InputError(
+        f'{path} is {shape[1]}x{shape[0]}, but its annotation says {labelled[1]}x{labelled[0]}. '
+        'Was it resized after labelling?'
+    )
 
 
 def loading_as_labelled(pipeline: Iterable[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from mmengine.config import Config
 
 from ...checkpoint.embedded_config import config_text
 from ...core import InputError
-from ...core.files import read_json, write_text
+from ...core.files import drop_partials, read_json, write_text
 
 # The report goes first, since it marks a run as finished. `model.pth` stays until it is replaced.
 RUN_FILES = (
@@ -95,3 +95,4 @@ class OutputFolder:
         """The run's own checkpoints are three times the model's size, and only serve to resume."""
         for file in (*self.run.glob('*.pth'), self.run / 'last_checkpoint'):
             file.unlink(missing_ok=True)
+        drop_partials(self.path)

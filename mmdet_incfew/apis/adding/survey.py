@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median_high
 
 from ...core import ClassList, InputError, did_you_mean
-from ...datasets.base import check_images
+from ...datasets.image_checks import check_images
 from ...datasets.readers import read_annotations
 from ...datasets.readers.annotations import Record
 from ...datasets.records import describe_counts, labels_of, relabel

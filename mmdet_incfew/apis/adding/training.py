@@ -32,7 +32,6 @@ def train(cfg: Config, work_dir: Path) -> IncFewRunner:
         draw['save_to'] = str(work_dir.with_name(f'{name}.json'))
     runner = IncFewRunner.from_cfg(cfg)
     runner.register_hook(progress := ProgressHook())
-    runner.register_hook(dict(type='CheckInvalidLossHook', interval=1))
     try:
         runner.train()
     finally:

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from PIL import ExifTags, Image
 
 from ...core import ClassList, InputError
 from ...core.class_list import name_key
+from ...core.limits import MOST_BOXES_AN_IMAGE, MOST_PIXELS, too_many_pixels
 
 Record = dict[str, Any]
 QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
@@ -44,6 +46,8 @@ class Annotations:
         """A size of zero is read from the image."""
         if min(width, height) <= 0:
             width, height = image_size(Path(path))
+        if width * height > MOST_PIXELS:
+            raise too_many_pixels(path)
         width, height = round(width), round(height)
         record: Record = dict(
             img_id=image_id,
@@ -69,18 +73,33 @@ class Annotations:
                 self.changes['dropped: no area inside the image'] += 1
                 return
             self.changes['corners put in order' if swapped else 'clipped to the image'] += 1
+        if len(record['instances']) == MOST_BOXES_AN_IMAGE:
+            raise InputError(
+                f'{record["img_path"]} has over {MOST_BOXES_AN_IMAGE:,} boxes, which is the limit. '
+                'Cut it into tiles.'
+            )
         box = dict(bbox=[x1, y1, x2, y2], bbox_label=label, ignore_flag=int(ignore))
         record['instances'].append(box)
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Width and height as the image is displayed, from its header."""
+@contextmanager
+def opened_image(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
-            turned = image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
-            return (image.height, image.width) if turned else image.size
-    except OSError as error:
+            if image.width * image.height > MOST_PIXELS:
+                raise too_many_pixels(path)
+            yield image
+    except Image.DecompressionBombError:
+        raise too_many_pixels(path) from None
+    except (OSError, SyntaxError) as error:  # Pillow's word for a broken PNG.
         raise InputError(f'The image {path} is missing or damaged.') from error
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Width and height as the image is displayed, from its header."""
+    with opened_image(path) as image:
+        turned = image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
+        return (image.height, image.width) if turned else image.size
 
 
 def is_set(flag: object) -> bool:

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 from ...core import InputError
 from ...core.files import read_text
+from ...core.limits import check_text_size
 from .annotations import Annotations, is_set
 from .folders import IMAGE_SUFFIXES, files_under
 
@@ -65,6 +66,7 @@ class ImageFolder:
 
 
 def _read_xml(file: Path, images: ImageFolder, into: Annotations) -> None:
+    check_text_size(file)
     try:
         root = ElementTree.parse(file).getroot()
         if root.tag != 'annotation':

@@ -15,6 +15,7 @@ from ..roi_heads.features import box_features
 from .branches import keep_weak_boxes
 
 MOST_PROPOSALS = 300
+FOREGROUND_POWER, UNCLAIMED_POWER = 0.5, 0.7
 # A one-stage head has learnt that unknown objects are background, so its scores say little.
 WEAKEST_DENSE_SCORE, DENSE_SCORE_POWER = 1e-5, 0.2
 
@@ -64,8 +65,12 @@ def _two_stage(
     boxes = head.bbox_coder.decode(
         torch.cat([each.bboxes for each in regions]), deltas.unflatten(1, (-1, 4)).mean(dim=1)
     )
-    foreground = (1 - logits.softmax(dim=1)[:, -1]).clamp(min=1e-5)
-    scores = torch.cat([each.scores for each in regions]) * foreground.sqrt()
+    shares = logits.softmax(dim=1)
+    # Best is a region that is no background, and yet no sure object of an old class.
+    foreground = (1 - shares[:, -1]).clamp(min=1e-5)
+    unclaimed = (1 - shares[:, :-1].amax(dim=1)).clamp(min=0.02)
+    objectness = torch.cat([each.scores for each in regions])
+    scores = objectness * foreground**FOREGROUND_POWER * unclaimed**UNCLAIMED_POWER
     counts = list(map(len, regions))
     columns = (column.split(counts) for column in (boxes, scores, classified[0].input))
     return found, [
