@@ -1,5 +1,6 @@
 """The `incfew` command. It sits outside the package so that help and typos need not load torch."""
 
+import gc
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
@@ -102,9 +103,12 @@ def main(argv: list[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # A class's name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors='backslashreplace')
 
+    gc.disable()  # Imports make a million lasting objects, which need not be searched each time.
     from mmdet_incfew import add_classes, detect
     from mmdet_incfew.apis.commands import parse_cfg_options, plain_errors
 
+    gc.freeze()
+    gc.enable()
     try:
         with plain_errors():
             if command == 'add':

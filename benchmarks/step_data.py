@@ -5,16 +5,19 @@ from pathlib import Path
 
 from mmdet_incfew.core import ClassList
 from mmdet_incfew.core.files import write_text
-from mmdet_incfew.datasets.readers import read_annotations
-from mmdet_incfew.datasets.records import relabel
+from mmdet_incfew.datasets import AnnotationDataset, KShotDataset
+from mmdet_incfew.datasets.records import records_of
 
 
-def write_step_data(data: Path, classes: ClassList, copy: Path) -> Path:
-    """A COCO file of the images that hold one of `classes`, with only those boxes."""
-    found = read_annotations([data.absolute()])
-    relabel(found.records, found.classes, classes)
+def write_step_data(
+    data: Path, classes: ClassList, copy: Path, shots: int | None = None, seed: int = 0
+) -> Path:
+    """A COCO file of the images that hold one of `classes`, with only those boxes, or shots."""
+    metainfo = dict(classes=classes.names)
+    dataset = AnnotationDataset(str(data.absolute()), metainfo=metainfo)
+    records = records_of(KShotDataset(dataset, shots, seed) if shots else dataset)
     images, boxes = [], []
-    for index, record in enumerate(record for record in found.records if record['instances']):
+    for index, record in enumerate(record for record in records if record['instances']):
         size = {side: record[side] for side in ('width', 'height')}
         images.append(dict(id=index, file_name=record['img_path'], **size))
         for box in record['instances']:

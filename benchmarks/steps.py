@@ -3,13 +3,12 @@
 A step gets the small_train images that hold its classes, with only those boxes.
 """
 
-import math
 from argparse import ArgumentParser
 from itertools import product
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from command_runs import GROUPS, RATES, group_figures, shared_encodings
 from matplotlib.figure import Figure
 from step_data import write_step_data
 
@@ -26,8 +25,6 @@ METHODS: dict[str, dict[str, Any]] = {
     'frozen-own': dict(recipe='frozen', encoder='own'),
     'paper': dict(recipe='paper'),
 }
-GROUPS = ('Old', 'New', 'All')
-RATES = [f'{group} {rate}' for group in GROUPS[:2] for rate in ('precision', 'recall')]
 
 
 def steps_of(protocol: str, missing: ClassList) -> list[ClassList]:
@@ -36,22 +33,6 @@ def steps_of(protocol: str, missing: ClassList) -> list[ClassList]:
         return [ClassList(protocol.split(','))]
     names, size = sorted(missing), int(protocol)
     return [ClassList(names[start : start + size]) for start in range(0, len(names), size)]
-
-
-def figures(report: dict[str, Any], base: ClassList) -> dict[str, float]:
-    """Old means the base's classes, and new all that were added since."""
-    rows = report['classes']
-    old = [row for row in rows if row['name'] in base]
-    groups = dict(zip(GROUPS, (old, rows[len(old) :], rows), strict=True))
-
-    def mean(group: str, key: str) -> float:
-        """A model that detects nothing has no precision."""
-        return fmean([row[key] for row in groups[group] if row[key] is not None] or [math.nan])
-
-    return {
-        **{group: mean(group, 'ap_after') for group in GROUPS},
-        **{rate: mean(*rate.split()) for rate in RATES},
-    }
 
 
 def plot(runs: dict[str, list[dict[str, float]]], file: Path) -> None:
@@ -91,7 +72,8 @@ def main() -> None:
             data = write_step_data(train, new, work_dir / f'{"+".join(new)}.json')
             out = work_dir / f'{method}_{protocol}' / f'step{number}'
             options = dict(val=lists / 'small_val.txt', resume=True, **METHODS[method])
-            steps.append(figures(add_classes(model, data, out, **options), known))
+            report = add_classes(model, data, out, **options)
+            steps.append(group_figures(report['classes'], len(known)))
             rows.append((title, number, *map(percent, steps[-1].values())))
             model = out / 'model.pth'
     plot(runs, work_dir / 'steps.png')
@@ -100,4 +82,5 @@ def main() -> None:
 
 
 if __name__ == '__main__':
-    main()
+    with shared_encodings():
+        main()

@@ -1,29 +1,35 @@
 """`incfew add` on two public sets that are nothing like VOC: blood cells and chess pieces.
 
 `within`: a base learns some of a set's classes, and the command adds the rest.
-`across`: the command adds all of a set's classes to the given detector. Plain fine-tuning,
-beside it, sees as many images.
+`across`: the command adds all of a set's classes to the given detector, whose own are tested on
+small_val. Plain fine-tuning, beside it, sees as many images.
+`shots`: the same from ten shots a class. Fine-tuning gets the best of several rates.
 """
 
 import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from command_runs import kept, score, shared_encodings
 from mim_runs import ROOT, run_once
 from mmengine.config import Config
+from step_data import write_step_data
 
 from mmdet_incfew import add_classes
+from mmdet_incfew.core import ClassList
 from mmdet_incfew.core.tables import format_table, percent
 from mmdet_incfew.datasets.readers import read_annotations
 
 FINE_TUNING = ROOT / 'configs/incremental/small/yolov3_mbv2_finetune_10e_voc-small.py'
+SMALL_VAL = Path('data/voc-small/VOC2007/ImageSets/Main/small_val.txt')
 PIECES = ('bishop', 'king', 'knight', 'pawn', 'queen', 'rook')
-BASE_EPOCHS = 15
+BASE_EPOCHS, FEWEST_ITERATIONS = 15, 200
 ENCODERS = {'DINOv2-S': None, 'own': 'own'}
-Row = tuple[str, str, float | None, float | None, float]
+Row = tuple[str, float | None, float | None, float]
 
 
 @dataclass
@@ -48,49 +54,64 @@ def files(args: Namespace, name: str) -> list[Path]:
     return [args.sets.absolute() / name / part for part in (SETS[name].train, SETS[name].val)]
 
 
-def fine_tune(args: Namespace, name: str, classes: list[str], work_dir: Path, epochs: int) -> float:
+def fine_tune(
+    args: Namespace, data: list[Path], classes: list[str], work_dir: Path, **options: object
+) -> float:
     """The whole network learns these classes and no others. Returns their mAP."""
-    train, val = files(args, name)
-    options = {
+    epochs, rate = options['epochs'], options.get('rate')
+    settings = {
         'load_from': args.base,
         'task.classes': ','.join(classes),
-        'train_dataloader.dataset.ann_file': train,
+        'train_dataloader.dataset.ann_file': data[0].absolute(),
         'train_dataloader.batch_size': 8,
-        'val_dataloader.dataset.ann_file': val,
+        'val_dataloader.dataset.ann_file': data[1],
         'train_cfg.max_epochs': epochs,
         'train_cfg.val_interval': epochs,
+        'default_hooks.checkpoint.interval': epochs,
+        **({'optim_wrapper.optimizer.lr': rate} if rate else {}),
     }
-    return run_once(FINE_TUNING, work_dir, options)['mAP']
+    return run_once(FINE_TUNING, work_dir, settings)['mAP']
 
 
-def add(args: Namespace, name: str, base: Path, classes: list[str], folder: Path) -> Iterator[Row]:
-    train, val = files(args, name)
+def add(
+    args: Namespace, data: list[Path], base: Path, classes: list[str], folder: Path
+) -> Iterator[Row]:
     for title in args.encoders:
-        options: dict[str, Any] = dict(
-            val=val, classes=classes, encoder=ENCODERS[title], resume=True
-        )
-        means = add_classes(base, train, folder / title, **options)['means']
-        old, new = means['old'], means['new']
-        yield f'{name}, {folder.name}', title, old['ap_before'], old['ap_after'], new['ap_after']
+        options: dict[str, Any] = dict(classes=classes, encoder=ENCODERS[title], resume=True)
+        means = add_classes(base, data[0], folder / title, val=data[1], **options)['means']
+        before, after = means['old']['ap_before'], means['old']['ap_after']
+        if base == args.base:
+            before, after = (
+                kept(saved, partial(score, model, args.base_val))['Old']
+                for model, saved in (
+                    (base, args.work_dir / 'base.json'),
+                    (folder / title, folder / title / 'figures.json'),
+                )
+            )
+        yield title, before, after, means['new']['ap_after']
 
 
 def within(args: Namespace, name: str, folder: Path) -> Iterator[Row]:
-    fine_tune(args, name, SETS[name].first, folder / 'base', BASE_EPOCHS)
-    yield from add(args, name, folder / 'base', SETS[name].rest, folder)
+    data = files(args, name)
+    fine_tune(args, data, SETS[name].first, folder / 'base', epochs=BASE_EPOCHS)
+    yield from add(args, data, folder / 'base', SETS[name].rest, folder)
 
 
-def across(args: Namespace, name: str, folder: Path) -> Iterator[Row]:
-    classes = SETS[name].first + SETS[name].rest
-    yield from add(args, name, args.base, classes, folder)
+def across(args: Namespace, name: str, folder: Path, shots: int | None = None) -> Iterator[Row]:
+    data, classes = files(args, name), SETS[name].first + SETS[name].rest
+    if shots:
+        data[0] = write_step_data(data[0], ClassList(classes), folder / 'shots.json', shots)
+    yield from add(args, data, args.base, classes, folder)
     ours = Config.fromfile(folder / args.encoders[0] / 'config.py')
-    seen = ours.train_cfg.max_iters * ours.train_dataloader.batch_size
-    epochs = math.ceil(seen / len(read_annotations(files(args, name)[:1]).records))
-    plain = fine_tune(args, name, classes, folder / 'plain', epochs)
-    yield f'{name}, across', f'fine-tuning, {epochs} epochs', None, None, plain
+    iterations = max(ours.train_cfg.max_iters, FEWEST_ITERATIONS)
+    epochs = math.ceil(iterations / math.ceil(len(read_annotations(data[:1]).records) / 8))
+    for rate in args.lr if shots else [None]:
+        plain = fine_tune(args, data, classes, folder / f'plain_{rate}', epochs=epochs, rate=rate)
+        yield f'fine-tuning, {epochs} epochs' + (f' at {rate}' if rate else ''), None, None, plain
 
 
 def main() -> None:
-    parts = dict(within=within, across=across)
+    parts: dict[str, Any] = dict(within=within, across=across, shots=partial(across, shots=10))
     parser = ArgumentParser(description=__doc__)
     parser.add_argument('base', type=Path, help='a YOLOv3-MobileNetV2 checkpoint')
     parser.add_argument('sets', type=Path, help='the folder that holds bccd/ and chess/')
@@ -98,9 +119,11 @@ def main() -> None:
     parser.add_argument('--parts', nargs='+', choices=parts, default=list(parts))
     parser.add_argument('--only', nargs='+', choices=SETS, default=list(SETS))
     parser.add_argument('--encoders', nargs='+', choices=ENCODERS, default=['DINOv2-S'])
+    parser.add_argument('--lr', nargs='+', type=float, default=[0.001, 0.002, 0.004])
+    parser.add_argument('--base-val', type=Path, default=SMALL_VAL)
     args = parser.parse_args()
     rows = [
-        (*row[:2], *map(percent, row[2:]))
+        (f'{name}, {part}', row[0], *map(percent, row[1:]))
         for part in args.parts
         for name in args.only
         for row in parts[part](args, name, args.work_dir / name / part)
@@ -109,4 +132,5 @@ def main() -> None:
 
 
 if __name__ == '__main__':
-    main()
+    with shared_encodings():
+        main()
