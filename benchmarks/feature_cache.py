@@ -1,6 +1,5 @@
 """The small few-shot configs with and without the feature cache: speed, and TFA's AP."""
 
-import time
 from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,21 +8,11 @@ from typing import Any
 from few_shot import FSOIC, TFA
 from mim_runs import run_once
 from mmengine.config import Config
-from mmengine.hooks import Hook
+from model_speed import Stopwatch
 
 from mmdet_incfew.core.tables import format_table, percent
 from mmdet_incfew.engine import IncFewRunner
 from mmdet_incfew.engine.resolve_schedule import choose_by_shots
-
-
-class Stopwatch(Hook):
-    """Processor time of whole iterations: data loading and every hook are included."""
-
-    def __init__(self) -> None:
-        self.starts: list[float] = []
-
-    def before_train_iter(self, *args: Any, **kwargs: Any) -> None:
-        self.starts.append(time.process_time())
 
 
 def milliseconds(config: Path, options: dict[str, Any], skipped: int, timed: int) -> float:
@@ -34,7 +23,7 @@ def milliseconds(config: Path, options: dict[str, Any], skipped: int, timed: int
         runner = IncFewRunner.from_cfg(cfg)
         runner.register_hook(stopwatch := Stopwatch())
         runner.train()
-    return 1000 * (stopwatch.starts[-1] - stopwatch.starts[skipped]) / timed
+    return stopwatch.milliseconds(skipped)
 
 
 def accuracy(options: dict[str, Any], work_dir: Path) -> list[tuple[str, str, str]]:

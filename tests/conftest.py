@@ -1,8 +1,10 @@
 import pytest
+import timm
 import torch
 from helpers import OLD, YOLO_BASE, tiny_rcnn, tiny_yolo, train
 from hypothesis import settings
 from mmengine.registry import init_default_scope
+from safetensors.torch import save_file
 
 from mmdet_incfew.checkpoint import checkpoint_path
 from mmdet_incfew.datasets.shapes import write_shapes
@@ -15,6 +17,8 @@ settings.load_profile('quick')
 def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv('INCFEW_CACHE', str(tmp_path / 'cache'))
     monkeypatch.setattr('huggingface_hub.constants.HF_HUB_OFFLINE', True)
+    # So that results can be compared exactly. test_fast_inference.py turns it on again.
+    monkeypatch.setattr('mmdet_incfew.models.fast_inference.has_bfloat16', lambda _: False)
     monkeypatch.chdir(tmp_path)
     init_default_scope('mmdet')
     torch.manual_seed(0)
@@ -29,6 +33,12 @@ def logged(monkeypatch):
             f'mmengine.logging.MMLogger.{method}', lambda *args: messages.append(str(args[-1]))
         )
     return messages
+
+
+@pytest.fixture
+def encoder_file():
+    save_file(timm.create_model('test_vit').state_dict(), 'test_vit.safetensors')
+    return 'test_vit.safetensors'
 
 
 @pytest.fixture(scope='session')

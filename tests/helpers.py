@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from mmdet.registry import MODELS
 from mmengine.config import Config
@@ -153,3 +154,13 @@ def train_on_two_ranks(cfg):
     environment = {**os.environ, 'PYTHONPATH': str(ROOT / 'tests'), 'CUDA_VISIBLE_DEVICES': ''}
     result = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True)
     return result.stdout, *(torch.load(f'{cfg.work_dir}/rank{rank}.pth') for rank in (0, 1))
+
+
+def assert_validated_as_one_process(cfg):
+    """The last validation of the run in the work dir gave what one process gives."""
+    (log,) = Path(cfg.work_dir).glob('*/vis_data/scalars.json')
+    logged = json.loads(log.read_text().splitlines()[-1])
+    cfg.fast_test = False
+    alone = for_testing(cfg, cfg.work_dir).test()
+    assert alone['pascal_voc/mAP'] > 0
+    assert {key: logged[key] for key in alone} == pytest.approx(alone, abs=1e-4)

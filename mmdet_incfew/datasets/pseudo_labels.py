@@ -1,6 +1,8 @@
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
+import torch
 from mmdet.registry import DATASETS
 from mmengine.logging import print_log
 
@@ -12,6 +14,8 @@ from ..inference import Detections, Predictor, detect_once
 from .readers.annotations import Record
 from .records import relabel, true_corners
 from .wrapper import LabelWrapper
+
+IMAGES_AT_ONCE = 64
 
 
 def classes_with_old(classes: ClassList, old: ClassList) -> ClassList:
@@ -65,16 +69,12 @@ class PseudoLabelDataset(LabelWrapper):
         labels = old.classes.positions_in(self.classes)
         kept: Counter[int] = Counter()
         dropped: Counter[int] = Counter()
-        for record, detections in zip(
-            records, detect_once(old, records, 'Labelling with the old model'), strict=True
-        ):
-            true = true_corners(record['instances'])
-            keep = select_pseudo_boxes(detections.boxes, true, self.overlap, self.overlap_thr)
-            added = _as_instances(detections.select(keep), labels)
-            record['instances'] = record['instances'] + added
-            record['dropped_instances'] = _as_instances(detections.select(~keep), labels)
-            kept.update(box['bbox_label'] for box in added)
-            dropped.update(box['bbox_label'] for box in record['dropped_instances'])
+        found = detect_once(old, records, 'Labelling with the old model')
+        for start in range(0, len(records), IMAGES_AT_ONCE):
+            part = slice(start, start + IMAGES_AT_ONCE)
+            for record, box, keep in self._select(records[part], found[part], labels):
+                record['instances' if keep else 'dropped_instances'].append(box)
+                (kept if keep else dropped)[box['bbox_label']] += 1
         rows = [(self.classes[i], kept[i], dropped[i]) for i in labels if i is not None]
         rows.append(('all', kept.total(), dropped.total()))
         print_log(
@@ -84,10 +84,19 @@ class PseudoLabelDataset(LabelWrapper):
         )
         return records
 
-
-def _as_instances(detections: Detections, labels: list[int | None]) -> list[dict[str, Any]]:
-    return [
-        dict(bbox=box, bbox_label=labels[label], ignore_flag=0, score=score)
-        for box, score, label in zip(*(column.tolist() for column in detections), strict=True)
-        if labels[label] is not None
-    ]
+    def _select(
+        self, records: list[Record], found: list[Detections], labels: list[int | None]
+    ) -> Iterator[tuple[Record, dict[str, Any], bool]]:
+        """Each detection as an instance, with its record and whether it is kept."""
+        for record in records:
+            record.update(instances=list(record['instances']), dropped_instances=[])
+        pairs = zip(found, records, strict=True)
+        counts = torch.tensor([(len(each.scores), len(r['instances'])) for each, r in pairs])
+        true = true_corners(box for record in records for box in record['instances'])
+        joined = Detections.joined(found)
+        keeps = select_pseudo_boxes(joined.boxes, true, self.overlap, self.overlap_thr, counts)
+        columns = (*joined, keeps, torch.repeat_interleave(counts[:, 0]))
+        for box, score, label, keep, image in zip(*(c.tolist() for c in columns), strict=True):
+            if labels[label] is not None:
+                instance = dict(bbox=box, bbox_label=labels[label], ignore_flag=0, score=score)
+                yield records[image], instance, keep

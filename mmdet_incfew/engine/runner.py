@@ -23,6 +23,7 @@ from ..upstream.cpu_distributed import join_ranks
 from .hooks import ClassGrowthHook, FreezeScheduleHook
 from .hooks.detector import detector_of
 from .hooks.finite import FiniteHook
+from .hooks.speed import FastTestHook
 from .resolve import is_finished, resolve
 
 EXIT_IF_FINISHED = 'exit_if_finished'  # A config key, for the training script alone.
@@ -63,6 +64,10 @@ class IncFewRunner(Runner):
     def test(self) -> dict[str, float]:
         if self._test_loop is not None:
             check_images(_records(self.test_dataloader.dataset))
+        if self.cfg.get('fast_test', True) and not any(
+            isinstance(hook, FastTestHook) for hook in self.hooks
+        ):
+            self.register_hook(FastTestHook())
         return super().test()
 
     def build_visualizer(self, visualizer: Any = None) -> Any:

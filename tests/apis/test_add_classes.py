@@ -227,6 +227,7 @@ def test_another_family_is_named(stars):
         (dict(classes='stra'), "Did you mean 'star'"),
         (dict(classes='circle'), 'nothing to add'),
         (dict(classes=NEW, shots=100), 'Too few boxes for 100 shots: star has'),
+        (dict(no_train=True, recipe='paper'), 'The papers train'),
         (dict(shots=0), 'must be positive'),
         (dict(encoder='dinov2'), 'not an encoder or a file'),
         (dict(encoder='test_vit2'), 'Use --encoder own'),

@@ -5,11 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-import timm
 import torch
 from helpers import NEW, OLD, for_testing, tiny_yolo, train, train_on_two_ranks
 from PIL import Image
-from safetensors.torch import save_file
 
 from mmdet_incfew import InputError, add_classes, detect
 from mmdet_incfew.checkpoint import read_checkpoint
@@ -25,16 +23,18 @@ QUICK = {'train_cfg.max_iters': 3, 'param_scheduler': []}
 @pytest.fixture(autouse=True)
 def barely_trained(monkeypatch):
     """A branch of three iterations has only the weakest candidates."""
-    for name in ('branches.WEAKEST_CANDIDATE', 'branched_detector.WEAKEST_CANDIDATE'):
+    for name in ('branches.WEAKEST_CANDIDATE', 'candidates.WEAKEST_CANDIDATE'):
         monkeypatch.setattr(f'mmdet_incfew.models.detectors.{name}', 1e-9)
-    monkeypatch.setattr('mmdet_incfew.models.detectors.branched_detector.WORTH_A_LOOK', 1e-9)
+    monkeypatch.setattr('mmdet_incfew.models.detectors.candidates.WORTH_A_LOOK', 1e-9)
+    monkeypatch.setattr('mmdet_incfew.core.verifier.HOPELESS', -1e3)
     monkeypatch.setattr('mmdet_incfew.core.box_refiner.ITERATIONS', 20)
 
 
 @pytest.fixture
-def encoder_file():
-    save_file(timm.create_model('test_vit').state_dict(), 'test_vit.safetensors')
-    return 'test_vit.safetensors'
+def plenty(monkeypatch):
+    """The tests' dozen boxes a class count as full data."""
+    monkeypatch.setattr('mmdet_incfew.apis.adding.step.FEW_SHOTS', 0)
+    monkeypatch.setattr('mmdet_incfew.core.verifier.scarcity', torch.zeros_like)
 
 
 def add(model, shapes, name, encoder='own', **options):
@@ -58,7 +58,7 @@ def test_frozen_keeps_every_earlier_box_and_score(base, shapes, encoder_file, re
 
 
 def test_auto_shares_one_branch_and_one_encoder_and_the_file_is_whole(
-    yolo_base, shapes, encoder_file
+    yolo_base, shapes, encoder_file, plenty
 ):
     first = add(yolo_base, shapes, 'star', encoder_file)
     Path(encoder_file).unlink()
@@ -78,7 +78,7 @@ def test_auto_shares_one_branch_and_one_encoder_and_the_file_is_whole(
 
 
 def test_auto_overrules_old_classes_and_frozen_does_not(rcnn_base, shapes, monkeypatch):
-    monkeypatch.setattr('mmdet_incfew.core.verifier.SURE', 0)
+    monkeypatch.setattr('mmdet_incfew.core.detections.SURE', 0)
     before = sum(box['score'] for box in boxes(rcnn_base, shapes))
     auto, frozen = (
         sum(
@@ -90,7 +90,7 @@ def test_auto_overrules_old_classes_and_frozen_does_not(rcnn_base, shapes, monke
 
 
 def test_the_encoder_sees_the_photo_once_and_not_at_all_without_a_candidate(
-    yolo_base, shapes, encoder_file, monkeypatch
+    yolo_base, shapes, encoder_file, plenty, monkeypatch
 ):
     model = add(add(yolo_base, shapes, 'star', encoder_file), shapes, 'cross', encoder_file)
     seen, forward = [], TimmEncoder.forward

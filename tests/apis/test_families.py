@@ -125,8 +125,12 @@ def test_a_family_grows_trains_and_detects_the_new_class(name, data):
     assert report['means']['new']['ap_after'] > 0.5
     assert report['means']['old']['ap_after'] >= 0.99 * report['means']['old']['ap_before'] > 0.3
 
+    options = dict(val=data / 'val.json', encoder='own', shots=10, no_train=True)
+    untrained = add_classes(base, data / 'new.json', 'untrained', **options)['means']
+    assert untrained['new']['ap_after'] > 0.02
+
     # The whole detector, grown but not trained, gives the old class's logits and deltas unchanged.
-    old, model = Predictor(base, device='cpu').model, DetectorFile.open(base).model
+    old, model = Predictor(base, device='cpu', fast=False).model, DetectorFile.open(base).model
     set_class_count(model, 2)
     grown = MODELS.build(model).eval()
     grown.load_state_dict(

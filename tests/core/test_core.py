@@ -48,6 +48,18 @@ def test_selection_follows_the_formula(kind, predicted, true):
     assert select_pseudo_boxes(*tensors, kind, threshold).tolist() == expected
 
 
+@given(st.lists(st.tuples(*[st.lists(boxes, max_size=4)] * 2), min_size=1, max_size=4))
+def test_a_box_meets_only_the_true_boxes_of_its_own_image(images):
+    expected = [
+        all(overlap_by_formula(p, t, 'ciou') <= 0.30123 for t in true)
+        for predicted, true in images
+        for p in predicted
+    ]
+    flat = (torch.tensor(sum(each, [])).float().view(-1, 4) for each in zip(*images, strict=True))  # noqa: RUF017
+    counts = torch.tensor([list(map(len, image)) for image in images])
+    assert select_pseudo_boxes(*flat, 'ciou', 0.30123, counts).tolist() == expected
+
+
 def test_empty_boxes_are_neither_kept_nor_obstacles():
     predicted = torch.tensor([[0.0, 0, 10, 10], [5, 5, 5, 9]])
     assert select_pseudo_boxes(predicted, torch.zeros(1, 4), 'ciou', 0.5).tolist() == [True, False]

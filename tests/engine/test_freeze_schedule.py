@@ -1,8 +1,17 @@
+import math
 import os
+import re
 
 import pytest
 import torch
-from helpers import NEW, YOLO_STEP, tiny_yolo, train, train_on_two_ranks
+from helpers import (
+    NEW,
+    YOLO_STEP,
+    assert_validated_as_one_process,
+    tiny_yolo,
+    train,
+    train_on_two_ranks,
+)
 
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.core import InputError
@@ -79,7 +88,9 @@ def test_two_ranks_stay_equal_across_the_switch(shapes, yolo_base, tmp_path):
     output, first, second = train_on_two_ranks(cfg)
     assert not changed(first, second)
     assert_staged(yolo_base, tmp_path / 'run')
-    assert 'pascal_voc/new_mAP' in output
+    labelled, images = (int(re.search(p, output)[1]) for p in (r'(\d+) to run', r'(\d+) of 16 im'))
+    assert labelled == math.ceil(images / 2)  # The first rank's share.
+    assert_validated_as_one_process(cfg)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,13 @@ import shutil
 
 import pytest
 import torch
-from helpers import for_testing, tiny_rcnn, train, train_on_two_ranks
+from helpers import (
+    assert_validated_as_one_process,
+    for_testing,
+    tiny_rcnn,
+    train,
+    train_on_two_ranks,
+)
 from mmdet.apis import DetInferencer
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
@@ -113,3 +119,4 @@ def test_two_ranks_agree_on_weights_and_templates(shapes, rcnn_base, tmp_path):
     assert first['module.roi_head.templates.means'].any()
     assert 'this run has 8' in output
     assert read_checkpoint('run').meta['iter'] == 2
+    assert_validated_as_one_process(cfg)

@@ -17,6 +17,7 @@ from mmdet.models.losses import FocalLoss
 only_lite = pytest.mark.skipif(
     not isinstance(sys.modules['mmcv._ext'], mmcv_ops._LiteOps), reason='mmcv is compiled'
 )
+only_compiled = pytest.mark.skipif(not only_lite.args[0], reason='mmcv is not compiled')
 only_safe_torch = pytest.mark.skipif(torch.__version__ < '2.6', reason='torch unpickles anything')
 
 
@@ -50,6 +51,24 @@ def test_what_torchvision_lacks_is_refused():
         ops.roi_align(torch.ones(1, 1, 4, 4), torch.tensor([[0.0, 0, 0, 2, 2]]), 2, 1.0, 0, 'max')
     with pytest.raises(NotImplementedError, match='softnms'):
         ops.soft_nms(torch.tensor([[0.0, 0, 2, 2]]), torch.ones(1))
+
+
+@only_compiled
+@pytest.mark.parametrize('option', [0, 1])
+def test_our_ops_equal_compiled_mmcvs(option, monkeypatch):
+    boxes = (20 * torch.rand(200, 2, 2)).cumsum(dim=1).flatten(1)
+    scores, features = torch.rand(200), torch.randn(2, 3, 24, 24, requires_grad=True)
+    rois = torch.cat([torch.randint(2, (200, 1)), boxes], dim=1)
+
+    def results():
+        pooled = ops.roi_align(features, rois, 3, 0.5, 2 * option, 'avg', bool(option))
+        gradient = torch.autograd.grad(pooled.square().sum(), features)
+        return ops.nms(boxes, scores, 0.4, offset=option)[1], pooled, *gradient
+
+    theirs = results()
+    for name in ('nms', 'roi_align'):
+        monkeypatch.setattr(sys.modules[f'mmcv.ops.{name}'], 'ext_module', mmcv_ops)
+    torch.testing.assert_close(results(), theirs, atol=1e-4, rtol=1e-4)
 
 
 class Calls:

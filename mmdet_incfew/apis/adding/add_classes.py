@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.registry import init_default_scope
 
@@ -196,6 +197,11 @@ def _plan(
         plan = plan_paper(step)
     else:
         plan = plan_branch(step, recipe, arguments['encoder'], not arguments['no_train'])
+    if get_device() != 'cpu':
+        plan.config.custom_hooks = [
+            *plan.config.get('custom_hooks', ()),
+            dict(type='ChannelsLastHook'),
+        ]
     plan.config.load_from = _located(step.base.checkpoint.path)
     if options := arguments['cfg_options']:
         for key in options:

@@ -10,7 +10,9 @@ class ProgressHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         self._bar = progress.Progress(
-            *progress.Progress.get_default_columns(), progress.TextColumn('{task.fields[loss]}')
+            *progress.Progress.get_default_columns(),
+            progress.TextColumn('{task.fields[loss]}'),
+            disable=not runner.max_iters,
         )
         self._task = self._bar.add_task(
             'Training', total=runner.max_iters, completed=runner.iter, loss=''

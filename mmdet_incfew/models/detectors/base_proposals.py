@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from mmdet.models import BaseDetector
+from mmdet.models.dense_heads import YOLOV3Head
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
@@ -87,9 +88,10 @@ def _one_stage(
     loose = copy.deepcopy(head.test_cfg)
     keep_weak_boxes(loose, WEAKEST_DENSE_SCORE)
     loose.nms.class_agnostic = True
-    if 'conf_thr' in loose:  # YOLOv3 ranks by the class alone, so it gets a single, likely one.
-        loose.score_thr, loose.nms_pre = 0.5 / head.num_classes, -1
-    copies = [[level.clone() for level in output] for output in outputs]  # YOLOv3 writes to them.
+    loose.nms_pre = 2 * MOST_PROPOSALS
+    copies = outputs
+    if isinstance(head, YOLOV3Head):
+        copies = ([_objectness_as_class(level, head.num_attrib) for level in outputs[0]],)
     weak = head.predict_by_feat(*copies, batch_img_metas=metas, cfg=loose)
     return head.predict_by_feat(*outputs, batch_img_metas=metas, rescale=rescale), [
         Proposals(
@@ -97,3 +99,11 @@ def _one_stage(
         )
         for each in weak
     ]
+
+
+def _objectness_as_class(level: Tensor, attributes: int) -> Tensor:
+    """YOLOv3 picks its best boxes by the class score alone, so the first class gets this one."""
+    anchors = level.unflatten(1, (-1, attributes)).clone()
+    anchors[:, :, 5] = anchors[:, :, 4]
+    anchors[:, :, 4], anchors[:, :, 6:] = torch.inf, -torch.inf
+    return anchors.flatten(1, 2)
