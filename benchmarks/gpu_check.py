@@ -1,34 +1,33 @@
-"""Takes the full-size models through training, AMP, a freeze switch and testing.
+"""Takes the full-size models through training, AMP, a freeze switch, `incfew add` and testing.
 
-It checks their outputs against the CPU in float64, and times them beside stock mmdet, on generated
-data. Without a GPU it does the same on the CPU, with smaller images. A failed check exits with 1.
+It checks their outputs against the CPU in float64, and runs the timings of model_speed.py, on
+generated data. Without a GPU it does the same on the CPU, with smaller images. A failed check
+exits with 1.
 """
 
-import copy
 import os
 import sys
-import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import timm
 import torch
 from mim_runs import ROOT
 from mmdet.models import BaseDetector
 from mmdet.models.losses import FocalLoss
-from mmdet.registry import MODELS
 from mmengine.config import Config
-from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
-from mmengine.optim import OptimWrapper
+from model_speed import timing_table
+from safetensors.torch import save_file
 from torch import Tensor
 
+from mmdet_incfew import add_classes, detect
 from mmdet_incfew.checkpoint import read_checkpoint
-from mmdet_incfew.core.config_tree import nodes_of_type, source_datasets, walk
+from mmdet_incfew.core.config_tree import nodes_of_type, source_datasets
 from mmdet_incfew.core.tables import format_table
 from mmdet_incfew.datasets.shapes import write_shapes
 from mmdet_incfew.engine import IncFewRunner
@@ -44,17 +43,13 @@ Check = tuple[str, bool]
 
 @dataclass
 class Case:
-    """Attributes:
-    first: The modules that train before the switch; the neck joins them after it.
-    stock: The options that turn the step's model into mmdet's own.
-    """
+    """`first` are the modules that train before the switch; the neck joins them after it."""
 
     name: str
     base: str
     step: str
     size: int
     first: list[str]
-    stock: dict[str, Any]
     options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -67,7 +62,6 @@ CASES = [
         'incremental/yolov3_d53_cbam_ciou_30e-40e_voc07.py',
         416,
         ['bbox_head.convs_pred'],
-        {'backbone.type': 'Darknet', 'bbox_head.type': 'YOLOV3Head'},
         # An untrained model is sure of nothing.
         {'train_dataloader.dataset.score_thr': 0.0, 'task.labels': 'new'},
     ),
@@ -77,11 +71,9 @@ CASES = [
         'few_shot/fsoic_r101_voc.py',
         800,
         PREDICTORS,
-        {'type': 'FasterRCNN', 'neck.type': 'FPN', 'roi_head.type': 'StandardRoIHead'},
         FEW_SHOT,
     ),
 ]
-OUR_ARGUMENTS = ('cache_gb', 'alpha', 'score_floor')
 
 
 def shrunk_config(name: str, folder: Path, size: int, options: dict[str, Any]) -> Config:
@@ -159,7 +151,7 @@ def raw_outputs(detector: BaseDetector, images: Tensor) -> list[Tensor]:
 def check_against_cpu(checkpoint: Path) -> Iterator[Check]:
     torch.backends.cudnn.allow_tf32 = False
     images = torch.randn(1, 3, 96, 96, generator=torch.Generator().manual_seed(0))
-    model = Predictor(checkpoint).model
+    model = Predictor(checkpoint, fast=False).model
     outputs = raw_outputs(model, images.to(DEVICE))
     references = raw_outputs(model.to('cpu', torch.float64), images.double())
     torch.backends.cudnn.allow_tf32 = True
@@ -182,46 +174,20 @@ def check_ops() -> Iterator[Check]:
     yield 'NMS', nms(boxes, boxes.new_tensor([0.8, 0.9, 0.7]), 0.5)[1].tolist() == [1, 2]
 
 
-def milliseconds(work: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        work()
-        if DEVICE == 'cuda':
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return 1000 * median(times[1:])
-
-
-def time_beside_stock(case: Case, runner: IncFewRunner, repeats: int) -> Iterator[tuple[str, ...]]:
-    """Both in float32, with the same weights, nothing cached and the configs' own freezing."""
-    ours, stock = (Config(dict(model=copy.deepcopy(runner.cfg.model))) for _ in range(2))
-    stock.merge_from_dict({f'model.{key}': value for key, value in case.stock.items()})
-    for node in walk(stock.model):
-        for key in OUR_ARGUMENTS:
-            node.pop(key, None)
-    samples = [runner.test_dataloader.dataset[index] for index in range(2)]
-    times: dict[str, list[float]] = {'training step': [], 'inference': []}
-    for cfg in (ours, stock):
-        model = MODELS.build(cfg.model).to(DEVICE)
-        model.load_state_dict(runner.model.state_dict(), strict=False)
-        for name, milliseconds_taken in zip(
-            times, _time_model(model, samples, repeats), strict=True
-        ):
-            times[name].append(milliseconds_taken)
-    for name, (own, theirs) in times.items():
-        yield f'{case.name}: {name}', f'{own:.1f}', f'{theirs:.1f}', f'{own / theirs:.2f}'
-
-
-def _time_model(model: BaseDetector, samples: list[Any], repeats: int) -> tuple[float, float]:
-    optimizer = OptimWrapper(torch.optim.SGD(model.parameters(), lr=0))
-    model.eval()
-    with torch.no_grad():
-        inference = milliseconds(lambda: model.test_step(pseudo_collate(samples)), repeats)
-    model.train()
-    return milliseconds(
-        lambda: model.train_step(pseudo_collate(samples), optimizer), repeats
-    ), inference
+def check_branch(folder: Path) -> Iterator[Check]:
+    """`incfew add` on the case's base, with an encoder of random weights."""
+    encoder, data = folder / 'test_vit.safetensors', folder / 'shapes.json'
+    save_file(timm.create_model('test_vit').state_dict(), encoder)
+    images = data.with_suffix('')
+    before = detect(folder / 'base', images, score_thr=0)
+    short = {'train_cfg.max_iters': 4, 'param_scheduler': [], 'train_dataloader.batch_size': 2}
+    for title, options in (('a branch', dict(cfg_options=short)), ('no training', {})):
+        out, settings = folder / title, dict[str, Any](options, no_train=not options)
+        add_classes(folder / 'base', data, out, recipe='frozen', encoder=encoder, **settings)
+        old = [box for box in detect(out, images, score_thr=0) if box['label'] in OLD]
+        scores = [torch.tensor([box['score'] for box in boxes]) for boxes in (old, before)]
+        same = len(old) == len(before) > 0 and close(scores[:1], scores[1:])
+        yield f'frozen, with {title}, keeps the old detections', same
 
 
 def main() -> None:
@@ -231,21 +197,20 @@ def main() -> None:
     parser.add_argument('--repeats', type=int, default=20 if on_gpu else 2, help='for each timing')
     args = parser.parse_args()
     checks: list[tuple[str, bool]] = list(check_ops())
-    timings: list[tuple[str, ...]] = []
     for case in CASES:
         with TemporaryDirectory() as temporary:
             folder = Path(temporary)
             os.environ['INCFEW_CACHE'] = temporary
             size = args.size or case.size
-            # At the model's size: the timings train on test samples, whose boxes are not resized.
             write_shapes(folder / 'shapes.json', 4, OLD + NEW, size=size, seed=1)
             runner = train(case, folder, size)
             found = [*check_training(case, folder, runner), *check_against_cpu(folder / 'step')]
+            found += check_branch(folder)
             checks += [(f'{case.name}: {name}', passed) for name, passed in found]
-            timings += time_beside_stock(case, runner, args.repeats)
+    timings = timing_table(args.repeats)
     print(f'\n{torch.cuda.get_device_name() if on_gpu else "CPU"}, torch {torch.__version__}\n')
     print(format_table(('Check', 'Result'), [(n, 'ok' if ok else 'FAILED') for n, ok in checks]))
-    print(f'\n{format_table(("Batch of two", "Ours, ms", "Stock, ms", "Ratio"), timings)}')
+    print(f'\n{timings}')
     sys.exit(not all(passed for _, passed in checks))
 
 

@@ -28,7 +28,7 @@ from mmdet_incfew.inference import Predictor
 
 SMALL_YOLO = ROOT / 'configs/incremental/small/yolov3_mbv2_20e_voc-small-base.py'
 SMALL_RCNN = ROOT / 'configs/few_shot/small/fsoic_r18_600_voc-small.py'
-IMAGES, WARM_UP = 64, 3
+WARM_UP = 2
 HEADER = ('Work', 'Stock, ms', 'Ours, ms', 'Ours / stock')
 Timing = tuple[str, float, float]
 
@@ -98,8 +98,10 @@ def yolo_iteration(labels: Path, repeats: int) -> Iterator[Timing]:
     images = sorted(map(str, labels.with_suffix('').iterdir()))
     predictor = Predictor(labels.with_name('yolo'))
     inferencer = DetInferencer(weights=predictor.checkpoint.path, show_progress=False)
-    stock, ours = in_turn(3, lambda: inferencer(images), lambda: list(predictor.predict(images)))
-    yield 'YOLOv3-MobileNetV2, detection in an image', stock / IMAGES, ours / IMAGES
+    stock, ours = in_turn(
+        min(repeats, 3), lambda: inferencer(images), lambda: list(predictor.predict(images))
+    )
+    yield 'YOLOv3-MobileNetV2, detection in an image', stock / len(images), ours / len(images)
 
 
 def inference(models: list[BaseDetector], labels: Path, size: int, repeats: int) -> list[float]:
@@ -143,7 +145,7 @@ def cbam(labels: Path, repeats: int) -> Iterator[Timing]:
 
 def timing_table(repeats: int) -> str:
     with TemporaryDirectory() as folder:
-        write_shapes(labels := Path(folder, 'shapes.json'), IMAGES, size=320, seed=1)
+        write_shapes(labels := Path(folder, 'shapes.json'), 8 * min(repeats, 8), size=320, seed=1)
         rows = [
             (name, f'{stock:.1f}', f'{ours:.1f}', f'{ours / stock:.3f}')
             for part in (yolo_iteration, calibration, cbam)

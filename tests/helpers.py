@@ -1,5 +1,6 @@
 """Tiny configs and data files for the tests."""
 
+import copy
 import json
 import os
 import subprocess
@@ -145,6 +146,7 @@ def named_boxes(dataset):
 
 def train_on_two_ranks(cfg):
     """Through mim, on the CPU. Returns the output, and each rank's weights and templates."""
+    cfg = copy.deepcopy(cfg)
     cfg.custom_imports.imports.append('rank_weights')
     cfg.custom_hooks = [*cfg.get('custom_hooks', ()), dict(type='SaveRankWeights')]
     cfg.log_level = 'INFO'

@@ -6,3 +6,6 @@ Models:
   - Name: yolov3_mbv2_branch_voc-small
     In Collection: Branch and templates
     Config: configs/branch/yolov3_mbv2_branch_voc-small.py
+  - Name: faster-rcnn_r18_branch-shots_voc-small
+    In Collection: Branch and templates
+    Config: configs/branch/faster-rcnn_r18_branch-shots_voc-small.py

@@ -17,5 +17,5 @@ train_dataloader = dict(
         ]
     ),
 )
-train_cfg = dict(max_epochs=8, val_interval=8)
+train_cfg = dict(max_epochs=4, val_interval=4)
 optim_wrapper = dict(paramwise_cfg=None)

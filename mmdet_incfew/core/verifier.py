@@ -89,6 +89,8 @@ class FewShots(nn.Module):
         self.register_buffer('roi_background', torch.zeros(roi_width))
 
     def imprint(self, roi_features: Tensor) -> Tensor:
+        if not len(self.roi_background):
+            return roi_features.new_zeros(len(roi_features), len(self.scarcity))
         return self.imprinted.centred_cosines(roi_features, self.roi_background)[0]
 
 

@@ -20,7 +20,9 @@ class SaveFirstCheckpointHook(CheckpointHook):
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict[str, Any]) -> None:
         if (most := self.max_keep_ckpts) <= 0:
             return super()._save_checkpoint_with_step(runner, step, meta)
-        self.max_keep_ckpts, self.keep_ckpt_ids = most + 1, deque(self.keep_ckpt_ids)
+        # Runs that start in one second share a message hub, and so this list.
+        earlier = deque(each for each in self.keep_ckpt_ids if each < step)
+        self.max_keep_ckpts, self.keep_ckpt_ids = most + 1, earlier
         super()._save_checkpoint_with_step(runner, step, meta)
         self.max_keep_ckpts = most
         while len(self.keep_ckpt_ids) > most:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import NEW, OLD, for_testing, train
+from helpers import NEW, OLD, for_testing, on_shapes, shrink_images, tiny_rcnn, train
 from mmengine.config import Config
 
 from mmdet_incfew import InputError, add_classes, detect
@@ -108,3 +108,15 @@ def test_the_schedule_grows_with_the_shots_and_their_branch_is_their_own(shapes,
         model = f'{name}/model.pth'
     first, second = (read_checkpoint(name).weights for name in ('star', 'cross'))
     assert all(torch.equal(first[key], second[key]) for key in first if 'branches' in key)
+
+
+@pytest.mark.parametrize('trains', [True, False])
+def test_the_plain_config_needs_shots_of_the_new_class_only(shapes, rcnn_base, trains):
+    options = {'task.new_classes': 'star', 'task.shots': 1, 'load_from': rcnn_base}
+    options |= {'branch.encoder': 'own', 'branch.train': trains}
+    cfg = on_shapes('branch/faster-rcnn_r18_branch-shots_voc-small.py', shapes, 'run', options)
+    cfg.model = tiny_rcnn('base', shapes, 'run').model
+    shrink_images(cfg)
+    runner = train(cfg)
+    assert (runner.iter, len(runner.train_dataloader.dataset)) == (20 * trains, 1)
+    assert 'pascal_voc/AP/star' in for_testing(cfg, 'run').test()

@@ -18,7 +18,7 @@ from .branches import keep_weak_boxes
 MOST_PROPOSALS = 300
 FOREGROUND_POWER, UNCLAIMED_POWER = 0.5, 0.7
 # A one-stage head has learnt that unknown objects are background, so its scores say little.
-WEAKEST_DENSE_SCORE, DENSE_SCORE_POWER = 1e-5, 0.2
+WEAKEST_DENSE_SCORE, DENSE_SCORE_POWER, DENSE_SCORE_SCALE = 1e-5, 0.2, 0.3
 
 
 class Proposals(NamedTuple):
@@ -95,7 +95,9 @@ def _one_stage(
     weak = head.predict_by_feat(*copies, batch_img_metas=metas, cfg=loose)
     return head.predict_by_feat(*outputs, batch_img_metas=metas, rescale=rescale), [
         Proposals(
-            each.bboxes, each.scores**DENSE_SCORE_POWER, roi_features(detector, levels, each.bboxes)
+            each.bboxes,
+            DENSE_SCORE_SCALE * each.scores**DENSE_SCORE_POWER,
+            roi_features(detector, levels, each.bboxes),
         )
         for each in weak
     ]
