@@ -48,9 +48,13 @@ def claims(boxes: Tensor, rivals: Detections) -> Tensor:
     return _row_maxima((box_iou(boxes, rivals.boxes) > SAME_OBJECT_IOU) * rivals.scores)
 
 
-def overruled(old: Detections, new: Detections) -> Detections:
-    """Older classes' scores are lowered where a sure box of a new class is on the same object."""
-    sure = new._replace(scores=new.scores * (new.scores > SURE))
+def overruled(old: Detections, new: Detections, authority: Tensor | float = 1.0) -> Detections:
+    """Older classes' scores are lowered where a sure box of a new class is on the same object.
+
+    Args:
+        authority: From 0 to 1, for each new box.
+    """
+    sure = new._replace(scores=new.scores * (new.scores > SURE) * authority)
     return old._replace(scores=old.scores * (1 - claims(old.boxes, sure)))
 
 

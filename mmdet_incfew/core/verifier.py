@@ -26,6 +26,7 @@ HIGHEST_LIKENESS = 1.2  # Past a typical example, more likeness is no more evide
 TYPICAL_CONTRAST = 0.6
 FINALISTS, HOPELESS = 300, -6.0  # The most boxes that are refined, and the least logit.
 PART_PENALTY = 2.0
+BRANCH_SHOTS = 5
 # With few examples, a box makes only this share of its move, and a logit counts this much.
 SCARCE_SHIFT, SCARCE_CONFIDENCE = 0.6, 0.75
 
@@ -87,6 +88,10 @@ class FewShots(nn.Module):
         self.register_buffer('scarcity', torch.zeros(num_classes))
         self.register_buffer('centre', torch.zeros(width))
         self.register_buffer('roi_background', torch.zeros(roi_width))
+
+    def branch_share(self) -> Tensor:
+        """(C,) how much of its score a branch's box keeps. A branch learns little from one shot."""
+        return 1 - self.scarcity * (1 - self.imprinted.counts / BRANCH_SHOTS).clamp(min=0)
 
     def imprint(self, roi_features: Tensor) -> Tensor:
         if not len(self.roi_background):

@@ -77,7 +77,7 @@ def test_auto_shares_one_branch_and_one_encoder_and_the_file_is_whole(
     assert sorted(kept) == sorted(box['bbox'] for box in boxes(yolo_base, shapes))
 
 
-def test_auto_overrules_old_classes_and_frozen_does_not(rcnn_base, shapes, monkeypatch):
+def test_auto_overrules_old_classes_and_frozen_does_not(rcnn_base, shapes, plenty, monkeypatch):
     monkeypatch.setattr('mmdet_incfew.core.detections.SURE', 0)
     before = sum(box['score'] for box in boxes(rcnn_base, shapes))
     auto, frozen = (

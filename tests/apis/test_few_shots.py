@@ -31,12 +31,16 @@ def part_of(shapes, name, keep):
     return name
 
 
-def test_five_shots_find_a_class_with_no_weight_trained(rcnn_base):
+def test_five_shots_find_a_class_with_no_weight_trained(rcnn_base, monkeypatch):
     write_shapes(Path('stars.json'), 8, ['circle', 'star'], ['star'], seed=9)
     main(f'add {rcnn_base} stars.json --out out --shots 5 --no-train --encoder own'.split())
     before, after = (read_checkpoint(path).weights for path in (rcnn_base, 'out'))
     kept = {k.removeprefix('base.'): v for k, v in after.items() if not k.startswith('verifiers')}
     torch.testing.assert_close(kept, before, atol=0, rtol=0)
+
+    monkeypatch.setattr('mmdet_incfew.core.detections.SURE', 0)
+    old = [box for box in detect('out', 'stars') if box['label'] != 'star']
+    assert old == detect(rcnn_base, 'stars')
 
     cfg = Config.fromfile('out/config.py')
     train(cfg)

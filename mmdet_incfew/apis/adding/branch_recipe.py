@@ -9,6 +9,7 @@ from mmengine.config import Config
 from mmengine.device import get_device
 
 from ...core.config_tree import base_detector, branch_steps
+from ...core.evidence import FEW_BOXES
 from ...engine.hooks.branch import TEMPLATE_IMAGES
 from ...inference.examples import FEWEST_IMAGES
 from ...models.detectors.branches import can_share_branch
@@ -65,7 +66,7 @@ def _what_trains(step: Step, cfg: Config) -> list[str]:
         how = 'The model stays frozen. A copy of its neck and head learns the new classes.'
     if frozen:
         how += ' Every old box and score stays the same.'
-    else:
+    elif cfg.branch.get('train', True) and step.boxes_per_class > FEW_BOXES:
         how += ' A sure box of a new class lowers the score of an old one on the same object.'
     counts = [data.counts for data in (not step.shots and step.data, step.old_data) if data]
     if labelled := sum(each[name] for each in counts for name in step.base.classes):

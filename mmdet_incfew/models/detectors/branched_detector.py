@@ -16,7 +16,7 @@ from ...core.config_tree import Node, class_count, final_test_cfg
 from ...core.detections import Detections, overruled
 from ...core.evidence import OWN_TRUST, PRETRAINED_TRUST
 from ...core.label_selection import has_area
-from ...core.verifier import Verifier
+from ...core.verifier import FewShots, Verifier
 from ..layers.encoders import OWN, TimmEncoder, own_features
 from .base_proposals import Proposals, detect_and_propose, roi_width
 from .branches import branch_losses, build_branch
@@ -163,7 +163,7 @@ class BranchedDetector(BaseDetector):
                 if candidates is not None:
                     with torch.autocast(size.device.type, enabled=False):
                         new = verifier(view.features(step.encoder), candidates)
-                    found = self._join(found, new, step, size)
+                    found = self._join(found, new, step, verifier.few, size)
             boxes, scores, labels = found.select(found.scores.argsort(descending=True, stable=True))
             results.append(InstanceData(bboxes=boxes, scores=scores, labels=labels))
             sample.pop('pred_proposals', None)  # They are one branch's only.
@@ -177,13 +177,15 @@ class BranchedDetector(BaseDetector):
         return found._replace(labels=found.labels + first - step.labels.start)
 
     def _join(
-        self, found: Detections, new: Detections, step: GrowthStep, size: Tensor
+        self, found: Detections, new: Detections, step: GrowthStep, few: FewShots, size: Tensor
     ) -> Detections:
         if not len(new.scores):
             return found
         new = new.select((new.scores >= self.score_thr) & has_area(new.boxes))
-        new = Detections(new.boxes * size, new.scores, new.labels + step.labels.start)
-        return Detections.joined([overruled(found, new) if step.overrules else found, new])
+        new = new._replace(boxes=new.boxes * size)
+        if step.overrules:  # A class of few examples is too often wrong to do so.
+            found = overruled(found, new, 1 - few.scarcity[new.labels])
+        return Detections.joined([found, new._replace(labels=new.labels + step.labels.start)])
 
 
 def _in_shares(found: InstanceData, size: Tensor) -> Detections:

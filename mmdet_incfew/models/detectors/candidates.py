@@ -25,7 +25,7 @@ def gather_candidates(
         own = (labels >= 0) & (labels < count) & (scores >= WEAKEST_CANDIDATE)
         boxes, scores, labels = from_branch.select(own)
         if (scores >= WORTH_A_LOOK).any():
-            table = functional.one_hot(labels, count) * scores[:, None]
+            table = functional.one_hot(labels, count) * scores[:, None] * few.branch_share()
             parts.append((boxes, table, torch.zeros_like(table), torch.zeros_like(scores).bool()))
     if from_base is not None and len(from_base.boxes):
         boxes, scores, roi_features = from_base
