@@ -158,6 +158,12 @@ def train_on_two_ranks(cfg):
     return result.stdout, *(torch.load(f'{cfg.work_dir}/rank{rank}.pth') for rank in (0, 1))
 
 
+def loosely_scored(cfg):
+    """So that a barely trained model has figures other than 0."""
+    cfg.val_evaluator.iou_thr = cfg.test_evaluator.iou_thr = 0.01
+    return cfg
+
+
 def assert_validated_as_one_process(cfg):
     """The last validation of the run in the work dir gave what one process gives."""
     (log,) = Path(cfg.work_dir).glob('*/vis_data/scalars.json')

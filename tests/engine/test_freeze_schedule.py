@@ -8,6 +8,7 @@ from helpers import (
     NEW,
     YOLO_STEP,
     assert_validated_as_one_process,
+    loosely_scored,
     tiny_yolo,
     train,
     train_on_two_ranks,
@@ -85,7 +86,7 @@ def test_a_resumed_run_goes_on_in_the_right_stage(shapes, yolo_base, tmp_path):
 
 def test_two_ranks_stay_equal_across_the_switch(shapes, yolo_base, tmp_path):
     cfg = step_config(shapes, tmp_path / 'run', yolo_base, {'train_cfg.val_begin': 2})
-    output, first, second = train_on_two_ranks(cfg)
+    output, first, second = train_on_two_ranks(loosely_scored(cfg))
     assert not changed(first, second)
     assert_staged(yolo_base, tmp_path / 'run')
     labelled, images = (int(re.search(p, output)[1]) for p in (r'(\d+) to run', r'(\d+) of 16 im'))

@@ -6,6 +6,7 @@ import torch
 from helpers import (
     assert_validated_as_one_process,
     for_testing,
+    loosely_scored,
     tiny_rcnn,
     train,
     train_on_two_ranks,
@@ -114,7 +115,7 @@ def test_two_ranks_agree_on_weights_and_templates(shapes, rcnn_base, tmp_path):
         by_epoch=False,
         stages=[dict(train=['*.fc_cls', '*.fc_reg']), dict(begin=2, freeze='backbone')],
     )
-    output, first, second = train_on_two_ranks(cfg)
+    output, first, second = train_on_two_ranks(loosely_scored(cfg))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     assert first['module.roi_head.templates.means'].any()
     assert 'this run has 8' in output
