@@ -81,7 +81,7 @@ def _example(
     record: Record,
 ) -> Example:
     batch = model.data_preprocessor(pseudo_collate([loaded]), False)
-    maps = model.extract_feat(batch['inputs'].contiguous(memory_format=torch.channels_last))
+    maps = model.extract_feat(batch['inputs'])
     levels = model.base.extract_feat(maps)
     (found,), (proposals,) = detect_and_propose(model.base, levels, batch['data_samples'], False)
     view = ImageView(model, batch['inputs'][0], [m[0] for m in maps], batch['data_samples'][0])

@@ -112,8 +112,7 @@ class Predictor:
     @torch.no_grad()
     def _run(self, samples: list[dict[str, Any]]) -> Iterable[Detections]:
         batch = self.model.data_preprocessor(pseudo_collate(samples), False)
-        inputs = batch['inputs'].contiguous(memory_format=torch.channels_last)
-        return list(map(self._tidy, self.model(inputs, batch['data_samples'], mode='predict')))
+        return list(map(self._tidy, self.model(**batch, mode='predict')))
 
     def _tidy(self, sample: Any) -> Detections:
         found = sample.pred_instances.cpu()

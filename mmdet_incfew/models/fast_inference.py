@@ -12,15 +12,18 @@ from mmdet.models.roi_heads import ConvFCBBoxHead
 from torch import Tensor, nn
 
 from ..core.precision import has_bfloat16
+from ..upstream.mmcv_strides import takes_channels_last
 
 
 def speed_up(model: BaseDetector) -> BaseDetector:
     """Folds batch norms, and on a CPU with bfloat16 runs all but the last layers in it."""
+    if not takes_channels_last(model):  # Nor do mmcv's other ops take bfloat16.
+        return model
     detectors = [module for module in model.modules() if isinstance(module, BaseDetector)]
     trunks: list[Any] = [
         getattr(each, name, None) for each in detectors for name in ('backbone', 'neck')
     ]
-    for part in filter(_is_plain, (*trunks, *_hidden_layers(model))):
+    for part in filter(_has_weights, (*trunks, *_hidden_layers(model))):
         _fold_norms(part)
         convolutions = (layer for layer in part.modules() if isinstance(layer, nn.Conv2d))
         for layer in convolutions:
@@ -41,13 +44,8 @@ def _hidden_layers(model: nn.Module) -> Iterator[nn.Module]:
             yield from head.shared_fcs
 
 
-def _is_plain(part: Any) -> bool:
-    """mmcv's compiled ops have no bfloat16."""
-    return (
-        isinstance(part, nn.Module)
-        and next(part.parameters(), None) is not None
-        and not any(type(layer).__module__.startswith('mmcv.ops') for layer in part.modules())
-    )
+def _has_weights(part: Any) -> bool:
+    return isinstance(part, nn.Module) and next(part.parameters(), None) is not None
 
 
 def _fold_norms(part: nn.Module) -> None:

@@ -12,8 +12,9 @@ except ImportError as error:
         f'OpenCV does not load ({error}); on a slim server, run  apt install libgl1 libglib2.0-0'
     ) from None
 
-from . import config_inheritance, mmcv_ops, safe_checkpoints
+from . import config_inheritance, mmcv_ops, mmcv_strides, safe_checkpoints
 
 mmcv_ops.install()
+mmcv_strides.install()
 safe_checkpoints.install()
 config_inheritance.install()

@@ -9,6 +9,7 @@ from mmengine.config import Config
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.core import InputError
 from mmdet_incfew.upstream import mmcv_ops
+from mmdet_incfew.upstream.mmcv_strides import takes_channels_last
 
 # isort: split
 from mmcv import ops
@@ -34,6 +35,14 @@ def test_roi_align_samples_a_ramp_and_has_the_right_gradient():
     assert ops.roi_align(ramp, rois, 2, 1.0, 2)[0, 0].tolist() == [[2.5, 4.5]] * 2
     features = torch.randn(1, 2, 8, 8).double().requires_grad_()
     assert torch.autograd.gradcheck(lambda x: ops.roi_align(x, rois, 2, 0.5, 2), features)
+
+
+def test_channels_last_is_right_for_roi_align_and_avoided_for_other_ops():
+    features, rois = torch.randn(2, 3, 8, 8), torch.tensor([[1.0, 1, 2, 6, 7]])
+    turned = features.contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(ops.roi_align(turned, rois, 2), ops.roi_align(features, rois, 2))
+    assert takes_channels_last(ops.RoIAlign(2))
+    assert not takes_channels_last(torch.nn.Sequential(ops.DeformConv2dPack(3, 3, 3)))
 
 
 @only_lite

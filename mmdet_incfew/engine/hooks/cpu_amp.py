@@ -10,6 +10,7 @@ from mmengine.runner import Runner
 from torch import Tensor
 
 from ...core.precision import has_bfloat16
+from ...upstream.mmcv_strides import takes_channels_last
 from .detector import detector_of
 
 Features = tuple[Tensor, ...]
@@ -25,6 +26,9 @@ class CpuAmpHook(Hook):
     def before_train(self, runner: Runner) -> None:
         if not has_bfloat16('cpu'):
             runner.logger.info('This CPU has no bfloat16 instructions: training in float32.')
+            return
+        if not takes_channels_last(runner.model):
+            runner.logger.info("This model's mmcv ops have no bfloat16: training in float32.")
             return
         runner.logger.info('Mixed precision on the CPU: backbone and neck train in bfloat16.')
         for model in _detectors(runner):

@@ -7,6 +7,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 
 from ...models.fast_inference import speed_up
+from ...upstream.mmcv_strides import takes_channels_last
 
 
 @HOOKS.register_module()
@@ -14,7 +15,8 @@ class ChannelsLastHook(Hook):
     """Trains in the memory layout that a GPU's mixed-precision convolutions use."""
 
     def before_train(self, runner: Runner) -> None:
-        runner.model.to(memory_format=torch.channels_last)
+        if takes_channels_last(runner.model):
+            runner.model.to(memory_format=torch.channels_last)
 
 
 class FastTestHook(Hook):

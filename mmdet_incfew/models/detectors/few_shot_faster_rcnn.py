@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...core.views import View
+from ...upstream.mmcv_strides import takes_channels_last
 from ..roi_heads.features import box_features
 from .view_cache import Entry, Sample, ViewCache
 
@@ -100,7 +101,9 @@ class FewShotFasterRCNN(FasterRCNN):
     @torch.no_grad()
     def _encode_maps(self, sample: Sample) -> Entry:
         images, (labelled,) = self._preprocess([sample])
-        maps = self.backbone(images.contiguous(memory_format=torch.channels_last))
+        if takes_channels_last(self):
+            images = images.contiguous(memory_format=torch.channels_last)
+        maps = self.backbone(images)
         return dict(maps=[level.to('cpu', STORED_TYPE) for level in maps], sample=labelled)
 
     def _loss_from_maps(self, entries: list[Entry]) -> dict[str, Any]:
