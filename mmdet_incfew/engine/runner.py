@@ -20,6 +20,7 @@ from ..datasets.image_checks import check_images, check_pixels
 from ..datasets.readers.annotations import Record
 from ..datasets.records import records_of
 from ..upstream.cpu_distributed import join_ranks
+from ..upstream.rank_buffers import FirstRankBuffersHook
 from .hooks import ClassGrowthHook, FreezeScheduleHook
 from .hooks.detector import detector_of
 from .hooks.finite import FiniteHook
@@ -59,6 +60,7 @@ class IncFewRunner(Runner):
         drop_partials(Path(self.work_dir))
         Runner.dump_config(self)
         self.register_hook(FiniteHook())
+        self.register_hook(FirstRankBuffersHook())
         return super().train()
 
     def test(self) -> dict[str, float]:

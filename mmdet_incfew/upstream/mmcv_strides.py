@@ -14,9 +14,7 @@ from .mmcv_ops import MODULE
 
 def takes_channels_last(model: nn.Module) -> bool:
     kinds = (kind for layer in model.modules() for kind in type(layer).__mro__)
-    return {kind.__name__ for kind in kinds if kind.__module__.startswith('mmcv.ops')} <= {
-        'RoIAlign'
-    }
+    return all(k.__name__ == 'RoIAlign' for k in kinds if k.__module__.startswith('mmcv.ops'))
 
 
 def install() -> None:
