@@ -16,6 +16,7 @@ from .box_pooling import box_means, ring_means
 from .box_refiner import BoxRefiner, Scene
 from .detections import Detections, share_in_better, voted
 from .evidence import Evidence, Trust, scarcity
+from .few_shots import FewShots
 from .templates import ClassTemplates, mean_product
 
 SHRINKAGE = 0.5  # Added to the covariance's diagonal, in units of its mean.
@@ -26,7 +27,6 @@ HIGHEST_LIKENESS = 1.2  # Past a typical example, more likeness is no more evide
 TYPICAL_CONTRAST = 0.6
 FINALISTS, HOPELESS = 300, -6.0  # The most boxes that are refined, and the least logit.
 PART_PENALTY = 2.0
-BRANCH_SHOTS = 5
 # With few examples, a box makes only this share of its move, and a logit counts this much.
 SCARCE_SHIFT, SCARCE_CONFIDENCE = 0.6, 0.75
 
@@ -66,37 +66,6 @@ class Candidates(NamedTuple):
     imprint: Tensor
     claimed: Tensor
     from_base: Tensor
-
-
-class FewShots(nn.Module):
-    """What only classes with few examples need.
-
-    Attributes:
-        scarcity: (C,) how far each class is one of those. The base proposes boxes for them.
-        centre: The background that cosines are centred on. Steps may share theirs.
-        imprinted: Templates in the base's RoI head, and `roi_background` their centre.
-    """
-
-    starts_neutral = True
-    scarcity: Tensor
-    centre: Tensor
-    roi_background: Tensor
-
-    def __init__(self, num_classes: int, width: int, roi_width: int) -> None:
-        super().__init__()
-        self.imprinted = ClassTemplates(num_classes, roi_width)
-        self.register_buffer('scarcity', torch.zeros(num_classes))
-        self.register_buffer('centre', torch.zeros(width))
-        self.register_buffer('roi_background', torch.zeros(roi_width))
-
-    def branch_share(self) -> Tensor:
-        """(C,) how much of its score a branch's box keeps. A branch learns little from one shot."""
-        return 1 - self.scarcity * (1 - self.imprinted.counts / BRANCH_SHOTS).clamp(min=0)
-
-    def imprint(self, roi_features: Tensor) -> Tensor:
-        if not len(self.roi_background):
-            return roi_features.new_zeros(len(roi_features), len(self.scarcity))
-        return self.imprinted.centred_cosines(roi_features, self.roi_background)[0]
 
 
 class Verifier(nn.Module):

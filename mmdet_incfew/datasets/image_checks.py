@@ -1,7 +1,7 @@
 """Names a bad image now, before a worker meets it in the middle of a run."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,28 +17,29 @@ DECODED = ('.jpg', '.jpeg', '.png', '.bmp', '.webp')
 
 def check_images(records: Iterable[Record]) -> None:
     """That they exist."""
-    paths = [record['img_path'] for record in records]
+    _check_paths([record['img_path'] for record in records])
+
+
+def _check_paths(paths: Collection[str]) -> None:
     if missing := [path for path in paths if '://' not in path and not os.path.isfile(path)]:
         raise InputError(f'{len(missing)} of {len(paths)} images are missing, such as {missing[0]}')
 
 
 def check_pixels(records: Iterable[Record]) -> None:
     """That they decode, at the size that they were labelled at. Ranks share the work."""
-    by_path = {record['img_path']: record for record in records}
-    check_images(by_path.values())
-    ours = [
-        r for path, r in by_path.items() if '://' not in path and path.lower().endswith(DECODED)
-    ]
+    shapes = {record['img_path']: record.get('labelled_shape') for record in records}
+    _check_paths(shapes)
+    ours = [path for path in shapes if '://' not in path and path.lower().endswith(DECODED)]
     rank, world_size = get_dist_info()
     with ThreadPoolExecutor() as pool:
-        faults = [fault for fault in pool.map(_fault, ours[rank::world_size]) if fault]
+        found = pool.map(lambda path: _fault(path, shapes[path]), ours[rank::world_size])
+        faults = [fault for fault in found if fault]
     if faults:
         more = f' {len(faults) - 1} more images have a fault.' if faults[1:] else ''
         raise InputError(f'{faults[0]}{more}')
 
 
-def _fault(record: Record) -> InputError | None:
-    path, labelled = record['img_path'], record.get('labelled_shape')
+def _fault(path: str, labelled: tuple[int, int] | None) -> InputError | None:
     try:
         with opened_image(Path(path)) as image:
             if labelled and sorted(labelled) != sorted(image.size):

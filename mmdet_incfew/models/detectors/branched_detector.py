@@ -15,8 +15,9 @@ from ...core import InputError
 from ...core.config_tree import Node, class_count, final_test_cfg
 from ...core.detections import Detections, overruled
 from ...core.evidence import OWN_TRUST, PRETRAINED_TRUST
+from ...core.few_shots import FewShots
 from ...core.label_selection import has_area
-from ...core.verifier import FewShots, Verifier
+from ...core.verifier import Verifier
 from ..layers.encoders import OWN, TimmEncoder, own_features
 from .base_proposals import Proposals, detect_and_propose, roi_width
 from .branches import branch_losses, build_branch

@@ -4,7 +4,8 @@ import torch
 from torch.nn import functional
 
 from ...core.detections import Detections, claims
-from ...core.verifier import Candidates, FewShots
+from ...core.few_shots import FewShots
+from ...core.verifier import Candidates
 from .base_proposals import Proposals
 from .branches import WEAKEST_CANDIDATE
 
