@@ -162,6 +162,10 @@ def check_ops() -> Iterator[Check]:
     """mmdet computes the focal loss in Python on a CPU, and through mmcv's op on a GPU."""
     from mmcv.ops import nms, sigmoid_focal_loss
 
+    boxes = torch.tensor([[0.0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]], device=DEVICE)
+    yield 'NMS', nms(boxes, boxes.new_tensor([0.8, 0.9, 0.7]), 0.5)[1].tolist() == [1, 2]
+    if DEVICE == 'cpu':
+        return
     torch.manual_seed(0)
     logits, labels = torch.randn(64, 5, requires_grad=True), torch.randint(6, (64,))
     losses = [
@@ -170,8 +174,6 @@ def check_ops() -> Iterator[Check]:
     ]
     expected, found = ([loss, *torch.autograd.grad(loss, logits)] for loss in losses)
     yield 'focal loss and its gradient', close(found, expected)
-    boxes = torch.tensor([[0.0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]], device=DEVICE)
-    yield 'NMS', nms(boxes, boxes.new_tensor([0.8, 0.9, 0.7]), 0.5)[1].tolist() == [1, 2]
 
 
 def check_branch(folder: Path) -> Iterator[Check]:
