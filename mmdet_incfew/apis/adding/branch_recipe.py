@@ -17,6 +17,7 @@ from ...models.layers.encoders import DEFAULT_ENCODER, OWN, TimmEncoder, name_an
 from .step import SAVES, Plan, Step
 
 EPOCHS, OWN_EPOCHS = 4, 8  # Weaker templates leave more to the branch.
+OWN_TEMPLATE_IMAGES = 200  # They cost little without an encoder.
 MOST_ITERATIONS = 20_000
 # However few the images, classes need iterations to be told apart.
 FLOOR, FLOOR_PER_CLASS, HIGHEST_FLOOR = 350, 50, 1000
@@ -35,6 +36,8 @@ def plan_branch(step: Step, recipe: str, encoder: str | None, trains: bool) -> P
     cfg = step.config(step.with_old_images(step.train_pipeline(*SCALES)), batch, by_epoch=False)
     name, file = name_and_file(encoder or DEFAULT_ENCODER)
     cfg.branch = dict(encoder=file or name, frozen=recipe == 'frozen')
+    if name == OWN:
+        cfg.branch.template_images = OWN_TEMPLATE_IMAGES
     if not trains:
         cfg.branch.update(train=False, more_shots=list(step.more))
     elif step.few_shot:  # A few images could not hold a shared branch to its earlier classes.
