@@ -111,6 +111,7 @@ def test_two_ranks_agree_on_weights_and_templates(shapes, rcnn_base, tmp_path):
     cfg = shots_config(
         shapes, tmp_path / 'run', rcnn_base, {'train_cfg.val_begin': 1, 'schedule_batch_size': 4}
     )
+    cfg.optim_wrapper.optimizer.lr = 1e-4
     cfg.custom_hooks[0].update(
         by_epoch=False,
         stages=[dict(train=['*.fc_cls', '*.fc_reg']), dict(begin=2, freeze='backbone')],
