@@ -14,6 +14,7 @@ from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.core.verifier import Verifier
 from mmdet_incfew.inference import Predictor
 from mmdet_incfew.models.dense_heads.yolo_distillation import LOSS_WEIGHT, yolo_distillation
+from mmdet_incfew.models.detectors import BranchedDetector
 from mmdet_incfew.models.layers.encoders import TimmEncoder
 
 CONFIG = 'branch/yolov3_mbv2_branch_voc-small.py'
@@ -144,6 +145,18 @@ def test_the_plain_config_takes_two_steps_and_tests(shapes, yolo_base):
     reordered.task.classes = ['star', *OLD]
     with pytest.raises(InputError, match='adds classes after'):
         train(reordered)
+
+
+def test_only_the_last_branch_learns_and_not_what_its_config_freezes(yolo_base):
+    detector = read_checkpoint(yolo_base).config.model
+    detector.neck.norm_cfg = dict(type='BN', requires_grad=False)
+    step = dict(classes=1, encoder='own', new_branch=True, overrules=False)
+    weights = dict(BranchedDetector(detector, [step, step]).named_parameters())
+    assert {key for key in weights if weights[key].requires_grad} == {
+        key
+        for key in weights
+        if key.startswith('branches.1.') and not ('neck' in key and 'bn' in key)
+    }
 
 
 def test_two_ranks_agree(shapes, yolo_base):

@@ -57,8 +57,8 @@ class BranchedDetector(BaseDetector):
         thresholds = final_test_cfg(detector)
         self.score_thr = min(thresholds.get('score_thr', 0.0), thresholds.get('conf_thr', 1.0))
         self.helpers: dict[str, nn.Module] = {}  # In a dict, to stay out of the checkpoints.
-        self.requires_grad_(False)
-        self._learners.requires_grad_()
+        for weight in set(self.parameters()) - set(self._learners.parameters()):
+            weight.requires_grad_(False)
         self.train()
 
     @property
