@@ -32,14 +32,19 @@ def add_branch(cfg: Config, old_model: Checkpoint | None, classes: ClassList) ->
     if training:
         if branch is None:
             raise InputError(f'{old_model.path} has branches. Add classes with branch = dict().')
-        hook = _add_step(cfg, steps, known, classes, can_share_branch(detector))
+        hook = _add_step(cfg, steps, known, classes)
     cfg.model = dict(type='BranchedDetector', detector=detector, steps=steps)
     return hook
 
 
-def _add_step(
-    cfg: Config, steps: list[Node], known: ClassList, classes: ClassList, can_share: bool
-) -> Node:
+def shares_branch(cfg: Config, earlier: list[Node]) -> bool:
+    """Whether the step of `cfg.branch` teaches the branch of the last of the `earlier` steps."""
+    wanted = cfg.branch.get('share', True) and not cfg.branch.get('frozen')
+    has_branch = earlier and earlier[-1].get('trains', True)
+    return bool(wanted and has_branch) and can_share_branch(base_detector(cfg.model))
+
+
+def _add_step(cfg: Config, steps: list[Node], known: ClassList, classes: ClassList) -> Node:
     branch = cfg.branch
     for key in branch:
         check_choice('key of branch', key, KEYS)
@@ -54,7 +59,7 @@ def _add_step(
         )
     encoder, file = name_and_file(branch.get('encoder', DEFAULT_ENCODER))
     if new:
-        shared = steps and can_share and branch.get('share', True) and not frozen
+        shared = shares_branch(cfg, steps)
         step = dict(classes=len(new), encoder=encoder, new_branch=not shared, overrules=not frozen)
         steps.append(step if trains else dict(step, trains=False))
     if not trains:

@@ -1,7 +1,7 @@
 """Turns labelled images into what a verifier learns from."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from torch.nn import functional
 from ..core import InputError
 from ..core.evidence import PLENTY_OF_BOXES
 from ..core.verifier import Example
+from ..datasets.records import true_corners
 from ..models.detectors.base_proposals import detect_and_propose, roi_features
 from ..models.detectors.branched_detector import BranchedDetector
 from ..models.detectors.growth_steps import GrowthStep
@@ -35,22 +36,21 @@ def count_boxes(records: Iterable[Record]) -> Counter[int]:
 def collect_examples(
     model: BranchedDetector,
     step: GrowthStep,
-    labels: Collection[int],
+    counts: Mapping[int, int],
     pipeline: Compose,
-    records: list[Record],
+    records: Sequence[Record],
     most: int,
 ) -> list[Example]:
-    """Examples of the step's classes in `labels`, from up to `most` images of each."""
-    counts = count_boxes(records)
-    if absent := [label for label in labels if not counts[label]]:
+    """Examples from up to `most` images of each class in `counts`: labels and their boxes."""
+    if absent := [label for label, count in counts.items() if not count]:
         raise InputError(f'The training data has no plain box of class number {absent[0]}.')
-    few = step.branch is None or min(counts[label] for label in labels) < PLENTY_OF_BOXES
+    few = step.branch is None or min(counts.values()) < PLENTY_OF_BOXES
 
     def example(record: Record) -> Example:
-        return _example(model, step, labels, few, pipeline(image_record(record)), record)
+        return _example(model, step, counts, few, pipeline(image_record(record)), record)
 
-    affordable = MAP_BYTES / example(records[0]).features.nbytes / (len(labels) + 1)
-    chosen = _choose(records, labels, int(min(max(affordable, FEWEST_IMAGES), most)))
+    affordable = MAP_BYTES / example(records[0]).features.nbytes / (len(counts) + 1)
+    chosen = _choose(records, counts, int(min(max(affordable, FEWEST_IMAGES), most)))
     return [example(record) for record in track(chosen, 'Building templates')]
 
 
@@ -87,7 +87,7 @@ def _example(
     view = ImageView(model, batch['inputs'][0], [m[0] for m in maps], batch['data_samples'][0])
 
     instances, size = record['instances'], view.size()
-    boxes = size.new_tensor([box['bbox'] for box in instances]).view(-1, 4) / size
+    boxes = true_corners(instances).to(size) / size
     labels = size.new_tensor([box['bbox_label'] for box in instances]).long()
     usable = [box['bbox_label'] in wanted and not box['ignore_flag'] for box in instances]
     plain = size.new_tensor(usable).bool()

@@ -8,11 +8,11 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 
-from ...core.config_tree import base_detector, branch_steps
+from ...core.config_tree import branch_steps
 from ...core.evidence import FEW_BOXES
 from ...engine.hooks.branch import TEMPLATE_IMAGES
+from ...engine.resolve_branch import shares_branch
 from ...inference.examples import FEWEST_IMAGES
-from ...models.detectors.branches import can_share_branch
 from ...models.layers.encoders import DEFAULT_ENCODER, OWN, TimmEncoder, name_and_file
 from .step import SAVES, Plan, Step
 
@@ -56,18 +56,16 @@ def plan_branch(step: Step, recipe: str, encoder: str | None, trains: bool) -> P
 
 
 def _what_trains(step: Step, cfg: Config) -> list[str]:
-    earlier, frozen = branch_steps(step.base.model), cfg.branch.frozen
-    can_share = earlier and earlier[-1].get('trains', True) and cfg.branch.get('share', True)
     if not cfg.branch.get('train', True):
         how = 'Nothing trains. The model proposes whatever looks like an object.'
-    elif can_share and not frozen and can_share_branch(base_detector(step.base.model)):
+    elif shares_branch(cfg, branch_steps(step.base.model)):
         how = (
             "The base stays frozen. The last step's branch learns the new classes too, so boxes "
             'of the classes that it has may shift; --recipe frozen rules that out.'
         )
     else:
         how = 'The model stays frozen. A copy of its neck and head learns the new classes.'
-    if frozen:
+    if cfg.branch.frozen:
         how += ' Every old box and score stays the same.'
     elif cfg.branch.get('train', True) and step.boxes_per_class > FEW_BOXES:
         how += ' A sure box of a new class lowers the score of an old one on the same object.'

@@ -86,8 +86,9 @@ def doubts(data: DataSet, old: ClassList, new: ClassList) -> list[str]:
     notes = []
     if empty := [name for name in data.classes - old if not counts[name]]:
         notes.append(f'Listed without any box, so not added: {", ".join(empty)}.')
+    usual = median_high([counts[name] for name in new] or [0])
     for name in new:
-        if counts[name] <= RARE * median_high(counts[each] for each in new):
+        if counts[name] <= RARE * usual:
             notes.append(
                 f'{name} has {counts[name]} box(es), far fewer than the other new classes. '
                 'If it is a slip, leave it out with --classes.'

@@ -97,17 +97,17 @@ class BranchHook(Hook):
     def _fit(
         self, model: BranchedDetector, fast: BranchedDetector, runner: Runner, records: list[Record]
     ) -> None:
-        pipeline = image_pipeline_of(runner)
+        pipeline, boxes = image_pipeline_of(runner), count_boxes(records)
         steps = list(zip(model.steps, model.verifiers, strict=True))
         for step, verifier in steps:
             fresh = not verifier.fitted
-            if labels := [label for label in step.labels if fresh or label in self.more_shots]:
+            labels = [label for label in step.labels if fresh or label in self.more_shots]
+            if counts := {label: boxes[label] for label in labels}:
                 examples = collect_examples(
-                    fast, step, labels, pipeline, list(records), self.template_images
+                    fast, step, counts, pipeline, records, self.template_images
                 )
                 if fresh:
-                    counts = count_boxes(records)
-                    verifier.fit(examples, [counts[label] for label in labels])
+                    verifier.fit(examples, list(counts.values()))
                 else:
                     verifier.add_shots(examples)
         if (last := model.steps[-1]).overrules and model.verifiers[-1].few.scarcity.any():
