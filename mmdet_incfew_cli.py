@@ -103,12 +103,10 @@ def main(argv: list[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # A class's name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors='backslashreplace')
 
-    gc.disable()  # Imports make a million lasting objects, which need not be searched each time.
     from mmdet_incfew import add_classes, detect
     from mmdet_incfew.apis.commands import parse_cfg_options, plain_errors
 
-    gc.freeze()
-    gc.enable()
+    gc.freeze()  # What the imports made need not be searched again, even at exit.
     try:
         with plain_errors():
             if command == 'add':

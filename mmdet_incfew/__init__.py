@@ -1,12 +1,15 @@
 """Teaches new classes to a trained MMDetection detector. Importing it registers every module."""
 
-from . import upstream  # Must come first: mmdet's models do not import on mmcv-lite without it.
-
-# isort: split
-from . import datasets, engine, evaluation, models
-from .apis import add_classes, detect
-from .core import InputError
+from .collector import collector_paused
 from .version import __version__
+
+with collector_paused():
+    from . import upstream  # First: mmdet's models do not import on mmcv-lite without it.
+
+    # isort: split
+    from . import datasets, engine, evaluation, models
+    from .apis import add_classes, detect
+    from .core import InputError
 
 __all__ = [
     'InputError',

@@ -1,5 +1,6 @@
 """Runs mmdet's own train and test scripts, with all their flags, on our runner."""
 
+import gc
 from argparse import Namespace
 from collections.abc import Callable
 from importlib.util import module_from_spec, spec_from_file_location
@@ -36,5 +37,6 @@ def _run(name: str, options: Callable[[Namespace], dict[str, Any]]) -> None:
     args = script.parse_args()
     args.cfg_options = {'runner_type': 'IncFewRunner', **(args.cfg_options or {}), **options(args)}
     script.parse_args = lambda: args
+    gc.freeze()  # What the imports made need not be searched again, even at exit.
     with plain_errors():
         script.main()
