@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from mmdet.datasets import BaseDetDataset
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.dist import master_only
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
@@ -19,6 +20,7 @@ from ..core.files import drop_partials, replacing
 from ..datasets.image_checks import check_images, check_pixels
 from ..datasets.readers.annotations import Record
 from ..datasets.records import records_of
+from ..models.layers.roi_align import gather_rois
 from ..upstream.cpu_distributed import join_ranks
 from ..upstream.rank_buffers import FirstRankBuffersHook
 from .hooks import ClassGrowthHook, FreezeScheduleHook
@@ -61,6 +63,8 @@ class IncFewRunner(Runner):
         Runner.dump_config(self)
         self.register_hook(FiniteHook())
         self.register_hook(FirstRankBuffersHook())
+        if get_device() == 'cpu':
+            gather_rois(self.model)
         return super().train()
 
     def test(self) -> dict[str, float]:

@@ -13,10 +13,13 @@ from torch import Tensor, nn
 
 from ..core.precision import has_bfloat16
 from ..upstream.mmcv_strides import takes_channels_last
+from .layers.roi_align import gather_rois
 
 
 def speed_up(model: BaseDetector) -> BaseDetector:
     """Folds batch norms, and on a CPU with bfloat16 runs all but the last layers in it."""
+    if next(model.parameters()).is_cpu:
+        gather_rois(model)
     if not takes_channels_last(model):  # Nor do mmcv's other ops take bfloat16.
         return model
     detectors = [module for module in model.modules() if isinstance(module, BaseDetector)]
