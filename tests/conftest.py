@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from mmdet_incfew.checkpoint import checkpoint_path
 from mmdet_incfew.datasets.shapes import write_shapes
+from mmdet_incfew.inference import batches
 
 settings.register_profile('quick', derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile('quick')
@@ -33,6 +34,14 @@ def logged(monkeypatch):
             f'mmengine.logging.MMLogger.{method}', lambda *args: messages.append(str(args[-1]))
         )
     return messages
+
+
+@pytest.fixture
+def batch_sizes(monkeypatch):
+    """Of each batch that a model has run on for inference."""
+    sizes, run = [], batches._run
+    monkeypatch.setattr(batches, '_run', lambda *args: sizes.append(len(args[1])) or run(*args))
+    return sizes
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
 """The one batched predictor."""
 
 import copy
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,6 @@ import torch
 from mmcv.transforms import Compose
 from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
-from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
@@ -23,25 +21,25 @@ from ..core.config_tree import final_test_cfg
 from ..core.detections import Detections
 from ..core.precision import has_bfloat16
 from ..models.fast_inference import speed_up
+from .batches import BATCH_SIZE, Sample, predict_in_batches
 from .cache_keys import fingerprint
 from .image_loading import loading_as_labelled
 
-# Images are sorted into batches within a window of this many batches.
-WINDOW = 8
+LOADED_AT_ONCE = 64
 IMAGE_KEYS = ('img_path', 'labelled_shape')
 
 
 class Predictor:
     """Runs any mmdet detector on image files.
 
-    Only images of one padded size share a batch, so a result never depends on the other images.
-    The model is built on first use.
+    A result never depends on the other images. The model is built on first use.
 
     Args:
         checkpoint: A file, URL or work dir.
         config: A config file, for a checkpoint that holds none.
         score_thr: Replaces the model's own score threshold.
         nms_iou: Replaces the IoU threshold of the model's final NMS.
+        batch_size: The most images in a batch. A CPU takes fewer large ones.
         fast: Whether to `speed_up` the model, which may lower its precision.
     """
 
@@ -51,7 +49,7 @@ class Predictor:
         config: str | Path | None = None,
         score_thr: float | None = None,
         nms_iou: float | None = None,
-        batch_size: int = 8,
+        batch_size: int = BATCH_SIZE,
         device: str | None = None,
         fast: bool = True,
     ) -> None:
@@ -91,28 +89,15 @@ class Predictor:
 
     def predict(self, images: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[Detections]:
         """Yields the detections for each path or dataset record, in order and in its pixels."""
-        window = WINDOW * self.batch_size
+        if images:
+            samples = self._load(images)
+            yield from predict_in_batches(self.model, samples, self._tidy, self.batch_size)
+
+    def _load(self, images: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[Sample]:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for start in range(0, len(images), window):
-                records = map(image_record, images[start : start + window])
-                yield from self._predict_window(list(pool.map(self.pipeline, records)))
-
-    def _predict_window(self, samples: list[dict[str, Any]]) -> list[Detections]:
-        divisor = getattr(self.model.data_preprocessor, 'pad_size_divisor', 1)
-        by_size = defaultdict(list)
-        for index, sample in enumerate(samples):
-            by_size[tuple(-(-side // divisor) for side in sample['inputs'].shape)].append(index)
-        found: dict[int, Detections] = {}
-        for indices in by_size.values():
-            for start in range(0, len(indices), self.batch_size):
-                batch = indices[start : start + self.batch_size]
-                found.update(zip(batch, self._run([samples[i] for i in batch]), strict=True))
-        return [found[index] for index in range(len(samples))]
-
-    @torch.no_grad()
-    def _run(self, samples: list[dict[str, Any]]) -> Iterable[Detections]:
-        batch = self.model.data_preprocessor(pseudo_collate(samples), False)
-        return list(map(self._tidy, self.model(**batch, mode='predict')))
+            for start in range(0, len(images), LOADED_AT_ONCE):
+                records = map(image_record, images[start : start + LOADED_AT_ONCE])
+                yield from list(pool.map(self.pipeline, records))
 
     def _tidy(self, sample: Any) -> Detections:
         found = sample.pred_instances.cpu()

@@ -92,7 +92,7 @@ def test_two_runs_at_once_and_a_later_one_share_a_cache_and_agree(recipe, runs, 
     for process in processes:
         process.join()
         assert process.exitcode == 0
-    for work in ('inference.Predictor._run', 'inference.examples._example'):
+    for work in ('inference.batches._run', 'inference.examples._example'):
         monkeypatch.setattr(f'mmdet_incfew.{work}', lambda *_: pytest.fail('Done again.'))
     add_classes(*arguments, 'warm', device='cpu', **options)
     for other in 'ab':

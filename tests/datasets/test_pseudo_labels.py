@@ -13,7 +13,6 @@ from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.core import InputError
 from mmdet_incfew.datasets import PseudoLabelDataset
 from mmdet_incfew.datasets.records import records_of
-from mmdet_incfew.inference import Predictor
 
 
 def stock_coco(shapes, pipeline=LOAD):
@@ -55,29 +54,21 @@ def test_labels_are_mmdets_own_detections_minus_those_on_true_boxes(shapes, rcnn
     assert table.split()[-6::2] == ['all', str(kept), str(dropped)]
 
 
-@pytest.fixture
-def runs(monkeypatch):
-    """How many images the old model has looked at."""
-    sizes, run = [], Predictor._run
-    monkeypatch.setattr(
-        Predictor, '_run', lambda self, batch: sizes.append(len(batch)) or run(self, batch)
-    )
-    return sizes
-
-
-def test_an_image_is_labelled_again_only_if_something_changed(shapes, rcnn_base, tmp_path, runs):
+def test_an_image_is_labelled_again_only_if_something_changed(
+    shapes, rcnn_base, tmp_path, batch_sizes
+):
     shutil.copytree(shapes.parent, tmp_path / 'copy')
     data = stock_coco(tmp_path / 'copy/shapes.json')
 
     def images_run(model=rcnn_base, **settings):
-        runs.clear()
+        batch_sizes.clear()
         records = list(
             records_of(PseudoLabelDataset(data, model, **{'score_thr': 0.06, **settings}))
         )
-        return sum(runs), records
+        return sum(batch_sizes), records
 
     count, cold = images_run()
-    assert (count, max(runs)) == (16, 8)
+    assert (count, max(batch_sizes)) == (16, 8)
     assert images_run() == (0, cold)
     count, other = images_run(overlap='giou', overlap_thr=-0.5)
     assert count == 0 and other != cold

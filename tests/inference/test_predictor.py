@@ -18,6 +18,17 @@ def test_a_result_does_not_depend_on_the_other_images(shapes, rcnn_base):
         torch.testing.assert_close(found, next(predictor.predict([path])), atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ('fitting', 'expected'), [(0.5, [1] * 16), (3, [3] * 5 + [1]), (99, [8, 8])]
+)
+def test_a_cpu_takes_fewer_large_images(
+    fitting, expected, shapes, yolo_base, batch_sizes, monkeypatch
+):
+    monkeypatch.setattr('mmdet_incfew.inference.batches.CPU_BATCH_PIXELS', int(fitting * 64 * 64))
+    list(Predictor(yolo_base, device='cpu').predict(sorted(shapes.with_suffix('').iterdir())))
+    assert batch_sizes == expected
+
+
 def test_a_damaged_image_is_named(rcnn_base, tmp_path):
     (tmp_path / 'bad.jpg').write_text('not an image')
     with pytest.raises(InputError, match=r'bad\.jpg is missing or damaged'):

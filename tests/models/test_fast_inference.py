@@ -3,6 +3,8 @@ import copy
 import pytest
 import torch
 from helpers import for_testing, randomised, tiny_rcnn
+from mmengine import load
+from torch.utils.data import DataLoader
 
 from mmdet_incfew.core.precision import has_bfloat16
 from mmdet_incfew.inference import Predictor
@@ -41,3 +43,23 @@ def test_testing_leaves_the_runner_its_own_model(shapes, rcnn_base):
     assert runner.model is model and 'backbone.bn1.running_mean' in model.state_dict()
     exact = for_testing(tiny_rcnn('base', shapes, 'run', {'fast_test': False}), rcnn_base).test()
     assert fast == pytest.approx(exact, abs=3e-3)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason='A GPU keeps the batches of the config')
+def test_single_images_are_tested_in_batches_with_the_same_results(shapes, rcnn_base, batch_sizes):
+    def dumped(fast):
+        cfg = tiny_rcnn('base', shapes, 'run', {'fast_test': fast, 'test_dataloader.batch_size': 1})
+        cfg.test_evaluator = dict(type='DumpDetResults', out_file_path='found.pkl')
+        crop = dict(type='RandomCrop', crop_size=(64, 128), crop_type='absolute_range')
+        cfg.test_dataloader.dataset.pipeline.insert(-1, dict(crop, allow_negative_crop=True))
+        runner = for_testing(cfg, rcnn_base)
+        runner.test()
+        assert isinstance(runner.test_dataloader, DataLoader)
+        return [(each['img_path'], each['pred_instances']) for each in load('found.pkl')]
+
+    together, alone = dumped(True), dumped(False)
+    assert sum(batch_sizes) == 16 and 2 < len(batch_sizes) < 16
+    assert [path for path, _ in together] == [path for path, _ in alone]
+    assert any(len(found['scores']) for _, found in alone)
+    for (_, ours), (_, exact) in zip(together, alone, strict=True):
+        torch.testing.assert_close(ours['scores'], exact['scores'], atol=1e-3, rtol=0)
