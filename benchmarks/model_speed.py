@@ -72,15 +72,14 @@ def yolo_configs(labels: Path, classes: list[str], iterations: int) -> tuple[Con
     ours.default_hooks.checkpoint = dict(type='CheckpointHook', by_epoch=False, interval=iterations)
     ours.log_processor.by_epoch, ours.model.backbone.init_cfg = False, None
     ours.train_dataloader.sampler.type = 'InfiniteSampler'
-    for loader in (ours.train_dataloader, ours.test_dataloader):
-        loader.dataset.ann_file = str(labels.absolute())
+    ours.train_dataloader.dataset.ann_file = str(labels.absolute())
     stock = copy.deepcopy(ours)
     stock.update(model=resolve(ours).model, runner_type='Runner', task=None)
     stock.optim_wrapper.type = 'OptimWrapper'
-    stock.test_evaluator = dict(type='CocoMetric')
-    for loader in (stock.train_dataloader, stock.test_dataloader):
-        loader.dataset.update(type='CocoDataset', metainfo=dict(classes=classes))
-        loader.dataset.data_prefix = dict(img=str(labels.with_suffix('').absolute()))
+    images = dict(img=str(labels.with_suffix('').absolute()))
+    stock.train_dataloader.dataset.update(
+        type='CocoDataset', metainfo=dict(classes=classes), data_prefix=images
+    )
     if get_device() == 'cuda':  # As `incfew add` has it.
         ours.custom_hooks = [dict(type='ChannelsLastHook')]
     return stock, ours

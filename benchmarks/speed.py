@@ -1,31 +1,33 @@
-"""Each interface beside stock MMDetection on the same work, as whole processes with cold caches.
+"""Each interface beside stock MMDetection on the same work, as whole processes with cold caches."""
 
-On mmcv-lite, stock mmdet runs only once mmdet_incfew is imported, so it pays for that import too.
-"""
-
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from command_runs import INCFEW, add_and_score, seconds_of
+from command_runs import INCFEW, kept, score, seconds_of
+from mmengine.config import Config
 from model_speed import yolo_configs
 from step_data import write_step_data
 
+from mmdet_incfew.apis.mim import last_metrics
 from mmdet_incfew.checkpoint import read_checkpoint
+from mmdet_incfew.checkpoint.detector_file import DetectorFile
 from mmdet_incfew.core import ClassList
 from mmdet_incfew.core.tables import format_table, percent
 from mmdet_incfew.datasets.readers import read_annotations
-from mmdet_incfew.datasets.shapes import SHAPES, write_shapes
 
 PYTHON, MIM = (sys.executable, '-c'), (sys.executable, '-m', 'mim')
-INFERENCER = """import sys, mmdet_incfew, mmdet.apis
+INFERENCER = """import sys, stock_ops, mmdet.apis
 model, folder, batch = sys.argv[1:]
 mmdet.apis.DetInferencer(weights=model, show_progress=False)(folder, batch_size=int(batch))"""
 DETECT = 'import sys, mmdet_incfew; mmdet_incfew.detect(*sys.argv[1:])'
+ADD = 'import sys, mmdet_incfew; mmdet_incfew.add_classes(*sys.argv[1:], overwrite=True)'
 LABEL = """import sys; from mmdet_incfew.datasets import AnnotationDataset, PseudoLabelDataset
 PseudoLabelDataset(AnnotationDataset(sys.argv[2]), sys.argv[1])"""
-STOCK_TEST = """import runpy, mmdet_incfew, mmdet
+# `mim test mmdet` cannot start on mmcv-lite, so stock is spared mim's own time.
+STOCK_TEST = """import runpy, stock_ops, mmdet
 runpy.run_path(f'{mmdet.__path__[0]}/.mim/tools/test.py', run_name='__main__')"""
 Row = tuple[str, float, float]  # What, then the other's seconds and ours.
 
@@ -40,68 +42,115 @@ def photos(args: Namespace, count: int) -> Path:
 
 
 def detection(args: Namespace) -> Iterator[Row]:
-    boxes = ('--json', args.work_dir / 'boxes.json')
-    for name, base in (('YOLOv3', args.yolo), ('Faster R-CNN', args.rcnn)):
+    def command(model: Path) -> float:
+        return seconds_of(INCFEW, 'detect', model, folder, '--json', args.work_dir / 'boxes.json')
+
+    for base in args.bases:
+        classes = read_checkpoint(base).classes
+        grown = [each for each in args.grown if read_checkpoint(each).history[0] == classes]
         for count in (args.images // 10, args.images):
-            folder, what = photos(args, count), f'{name}, {count} images'
+            folder, what = photos(args, count), f'{base.stem}, {count} images'
             stock = seconds_of(*PYTHON, INFERENCER, base, folder, 1)
-            yield (
-                f'incfew detect, {what}',
-                stock,
-                seconds_of(INCFEW, 'detect', base, folder, *boxes),
-            )
-            yield f'detect(), {what}', stock, (ours := seconds_of(*PYTHON, DETECT, base, folder))
+            yield f'incfew detect, {what}', stock, (ours := command(base))
+            yield f'detect(), {what}', stock, seconds_of(*PYTHON, DETECT, base, folder)
             yield f'Pseudo labels, {what}', stock, seconds_of(*PYTHON, LABEL, base, folder)
+            for model in grown:
+                yield f'incfew detect, grown into {model.name}, {what}', stock, command(model)
         batched = {n: seconds_of(*PYTHON, INFERENCER, base, folder, n) for n in args.batches}
         size, best = min({1: stock, **batched}.items(), key=lambda pair: pair[1])
-        yield f'detect(), {what}, against its best batch of {size}', best, ours
-    if args.grown:
-        ours = seconds_of(INCFEW, 'detect', args.grown, folder, *boxes)
-        yield f'incfew detect, grown {what}, against the base', stock, ours
+        yield f'incfew detect, {what}, against its best batch of {size}', best, ours
 
 
-def mim(args: Namespace) -> Iterator[Row]:
-    for iterations in (10, 100):
-        labels, work = args.work_dir / f'shapes{iterations}.json', args.work_dir / 'mim'
-        write_shapes(labels, 10 * iterations, size=320)
+def training(args: Namespace) -> Iterator[Row]:
+    """The first base's classes and the small YOLOv3's config."""
+    classes = read_checkpoint(args.bases[0]).classes
+    for iterations, every in ((10, 10), (100, 1)):
+        labels = write_step_data(args.train, classes, args.work_dir / 'train.json', every=every)
         stock, ours = (args.work_dir / name for name in ('stock.py', 'ours.py'))
-        configs = yolo_configs(labels, list(SHAPES), iterations)
+        configs = yolo_configs(labels, list(classes), iterations)
+        configs[0].custom_imports = dict(imports=['stock_ops'])
         for cfg, file in zip(configs, (stock, ours), strict=True):
-            cfg.work_dir = str(work)
+            cfg.work_dir = str(file.with_suffix(''))
             cfg.dump(file)
         yield (
             f'mim train, {iterations} iterations',
             seconds_of(*MIM, 'train', 'mmdet', stock),
             seconds_of(*MIM, 'train', 'mmdet_incfew', ours),
         )
-        saved = work / f'iter_{iterations}.pth'
-        yield (
-            f'mim test, {10 * iterations} images',
-            seconds_of(*PYTHON, STOCK_TEST, stock, saved),
-            seconds_of(*MIM, 'test', 'mmdet_incfew', ours, '--checkpoint', saved),
+
+
+def plain_test_config(base: DetectorFile, labels: Path) -> Config:
+    *loading, pack = base.test_pipeline
+    dataset = dict(
+        type='CocoDataset',
+        ann_file=str(labels.absolute()),
+        data_prefix=dict(img=''),
+        metainfo=dict(classes=base.classes.names),
+        pipeline=[*loading, dict(type='LoadAnnotations', with_bbox=True), pack],
+        test_mode=True,
+    )
+    sampler = dict(type='DefaultSampler', shuffle=False)
+    return Config(
+        dict(
+            default_scope='mmdet',
+            model=base.model,
+            test_dataloader=dict(batch_size=1, sampler=sampler, dataset=dataset),
+            test_cfg=dict(type='TestLoop'),
+            test_evaluator=dict(type='VOCMetric', eval_mode='11points'),
         )
+    )
+
+
+def testing(args: Namespace) -> Iterator[Row]:
+    """One config of stock parts for both, on the validation images that hold a base's class."""
+    config, work = args.work_dir / 'test.py', args.work_dir / 'test'
+    for path in args.bases:
+        base = DetectorFile.open(path)
+        for size, every in (('a tenth', 10), ('all', 1)):
+            labels = write_step_data(args.val, base.classes, work / 'val.json', every=every)
+            plain_test_config(base, labels).dump(config)
+            times, scores = [], []
+            for command in (
+                (*PYTHON, STOCK_TEST, config, path),
+                (*MIM, 'test', 'mmdet_incfew', config, '--checkpoint', path),
+            ):
+                times.append(seconds_of(*command, '--work-dir', work))
+                scores.append(percent(last_metrics(work)['mAP']))
+            what = f'mim test, {path.stem}, {size}: mAP {scores[1]} against {scores[0]}'
+            yield what, times[0], times[1]
 
 
 def step(args: Namespace) -> Iterator[Row]:
-    """Against the paper's recipe, since stock mmdet can only forget."""
-    lists = args.data_root / 'VOC2007/ImageSets/Main'
-    train, val = lists / 'small_train.txt', lists / 'small_val.txt'
-    new = ClassList(sorted(read_annotations([train]).classes - read_checkpoint(args.yolo).classes))
-    data = write_step_data(train, new, args.work_dir / 'step.json')
-    paper = add_and_score(args.yolo, data, args.work_dir / 'paper', val, '--recipe', 'paper')
-    budget = ('--max-minutes', f'{paper["seconds"] / 60 / args.budget_ratio:.2f}')
-    for name, flags in (('default', ()), ('budget', budget)):
-        ours = add_and_score(args.yolo, data, args.work_dir / name, val, *flags)
-        scores = f'mAP {percent(ours["All"])} against {percent(paper["All"])}'
-        yield f'incfew add, 10+10, {name}: {scores}', paper['seconds'], ours['seconds']
+    """On the first base. Against the paper's recipe, since stock mmdet can only forget."""
+    base = args.bases[0]
+    new = ClassList(sorted(read_annotations([args.train]).classes - read_checkpoint(base).classes))
+    for size, every in (('a tenth', 10), ('all', 1)):
+        folder = args.work_dir / f'step{every}'
+        data = write_step_data(args.train, new, folder / 'step.json', every=every)
+        add = (INCFEW, 'add', base, data, '--overwrite')
+        paper = _timed_and_scored(args, folder / 'paper', *add, '--recipe', 'paper', '--out')
+        budget = f'{paper[0] / 60 / args.budget_ratio:.2f}'
+        for name, command in {
+            'incfew add': (*add, '--out'),
+            'add_classes()': (*PYTHON, ADD, base, data),
+            f'--max-minutes {budget}': (*add, '--max-minutes', budget, '--out'),
+        }.items():
+            ours = _timed_and_scored(args, folder / name.strip('-()').split()[0], *command)
+            yield f'{name}, {size}: mAP {ours[1]} against {paper[1]}', paper[0], ours[0]
+
+
+def _timed_and_scored(args: Namespace, out: Path, *command: object) -> tuple[float, str]:
+    return kept(
+        out / 'figures.json',
+        lambda: (seconds_of(*command, out), percent(score(out, args.val)['All'])),
+    )
 
 
 def main() -> None:
-    parts = dict(detection=detection, mim=mim, step=step)
+    parts = dict(detection=detection, training=training, testing=testing, step=step)
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument('yolo', type=Path, help='the small YOLOv3 base')
-    parser.add_argument('rcnn', type=Path, help='the small Faster R-CNN base')
-    parser.add_argument('--grown', type=Path, help='a result of `incfew add` on the latter')
+    parser.add_argument('bases', nargs='+', type=Path, help='checkpoints, the small YOLOv3 first')
+    parser.add_argument('--grown', nargs='+', type=Path, default=[], help='results of `incfew add`')
     parser.add_argument('--data-root', type=Path, default=Path('data/voc-small'))
     parser.add_argument('--work-dir', type=Path, default=Path('work_dirs/benchmarks/speed'))
     parser.add_argument('--parts', nargs='+', choices=parts, default=list(parts))
@@ -109,12 +158,16 @@ def main() -> None:
     parser.add_argument('--batches', nargs='+', type=int, default=[4, 16], help="stock's to try")
     parser.add_argument('--budget-ratio', type=float, default=11, help="of the paper's time")
     args = parser.parse_args()
-    rows = [
-        (what, f'{other:.1f}', f'{ours:.1f}', f'{other / ours:.2f}')
-        for part in args.parts
-        for what, other, ours in parts[part](args)
-    ]
-    print(format_table(('Work', 'Other, s', 'Ours, s', 'Times as fast'), rows))
+    lists = args.data_root / 'VOC2007/ImageSets/Main'
+    args.train, args.val = lists / 'small_train.txt', lists / 'small_val.txt'
+    search = [str(Path(__file__).absolute().parent), os.environ.get('PYTHONPATH')]
+    os.environ['PYTHONPATH'] = os.pathsep.join(filter(None, search))  # For stock_ops.
+    for part in args.parts:
+        rows = [
+            (what, f'{other:.1f}', f'{ours:.1f}', f'{other / ours:.2f}')
+            for what, other, ours in parts[part](args)
+        ]
+        print(format_table(('Work', 'Other, s', 'Ours, s', 'Times as fast'), rows), flush=True)
     print(f'incfew --help: {seconds_of(INCFEW, "--help"):.2f} s')
 
 

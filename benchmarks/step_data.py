@@ -10,20 +10,26 @@ from mmdet_incfew.datasets.records import records_of
 
 
 def write_step_data(
-    data: Path, classes: ClassList, copy: Path, shots: int | None = None, seed: int = 0
+    data: Path,
+    classes: ClassList,
+    copy: Path,
+    shots: int | None = None,
+    seed: int = 0,
+    every: int = 1,
 ) -> Path:
     """A COCO file of the images that hold one of `classes`, with only those boxes, or shots."""
     metainfo = dict(classes=classes.names)
     dataset = AnnotationDataset(str(data.absolute()), metainfo=metainfo)
     records = records_of(KShotDataset(dataset, shots, seed) if shots else dataset)
-    images, boxes = [], []
-    for index, record in enumerate(record for record in records if record['instances']):
+    images, boxes = [], list[dict[str, object]]()
+    for index, record in enumerate([each for each in records if each['instances']][::every]):
         size = {side: record[side] for side in ('width', 'height')}
         images.append(dict(id=index, file_name=record['img_path'], **size))
         for box in record['instances']:
             x1, y1, x2, y2 = box['bbox']
             label = dict(category_id=box['bbox_label'], iscrowd=box['ignore_flag'])
-            boxes.append(dict(image_id=index, bbox=[x1, y1, x2 - x1, y2 - y1], **label))
+            place = dict(bbox=[x1, y1, x2 - x1, y2 - y1], area=(x2 - x1) * (y2 - y1))
+            boxes.append(dict(id=len(boxes), image_id=index, **place, **label))
     categories = [dict(id=label, name=name) for label, name in enumerate(classes)]
     write_text(copy, json.dumps(dict(images=images, annotations=boxes, categories=categories)))
     return copy
