@@ -31,10 +31,11 @@ RATES = [f'{group} {rate}' for group in GROUPS[:2] for rate in ('precision', 're
 INCFEW = Path(sys.executable).with_name('incfew')
 
 
-def seconds_of(*command: object, cache: Path | None = None) -> float:
-    """A whole process's wall time. Without `cache`, ours is cold."""
+def seconds_of(*command: object) -> float:
+    """A whole process's wall time. Our cache is cold."""
+    search = filter(None, [str(Path(__file__).parent), os.environ.get('PYTHONPATH')])  # stock_ops
     with TemporaryDirectory() as cold:
-        environment = {**os.environ, 'INCFEW_CACHE': str(cache or cold)}
+        environment = dict(os.environ, INCFEW_CACHE=cold, PYTHONPATH=os.pathsep.join(search))
         start = time.perf_counter()
         done = subprocess.run(list(map(str, command)), env=environment, capture_output=True)
         if done.returncode:

@@ -1,6 +1,5 @@
 """Each interface beside stock MMDetection on the same work, as whole processes with cold caches."""
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -146,6 +145,14 @@ def _timed_and_scored(args: Namespace, out: Path, *command: object) -> tuple[flo
     )
 
 
+def print_rows(timings: Iterator[Row]) -> None:
+    rows = [
+        (what, f'{other:.1f}', f'{ours:.1f}', f'{other / ours:.2f}')
+        for what, other, ours in timings
+    ]
+    print(format_table(('Work', 'Other, s', 'Ours, s', 'Times as fast'), rows), flush=True)
+
+
 def main() -> None:
     parts = dict(detection=detection, training=training, testing=testing, step=step)
     parser = ArgumentParser(description=__doc__)
@@ -160,14 +167,8 @@ def main() -> None:
     args = parser.parse_args()
     lists = args.data_root / 'VOC2007/ImageSets/Main'
     args.train, args.val = lists / 'small_train.txt', lists / 'small_val.txt'
-    search = [str(Path(__file__).absolute().parent), os.environ.get('PYTHONPATH')]
-    os.environ['PYTHONPATH'] = os.pathsep.join(filter(None, search))  # For stock_ops.
     for part in args.parts:
-        rows = [
-            (what, f'{other:.1f}', f'{ours:.1f}', f'{other / ours:.2f}')
-            for what, other, ours in parts[part](args)
-        ]
-        print(format_table(('Work', 'Other, s', 'Ours, s', 'Times as fast'), rows), flush=True)
+        print_rows(parts[part](args))
     print(f'incfew --help: {seconds_of(INCFEW, "--help"):.2f} s')
 
 

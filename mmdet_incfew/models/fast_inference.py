@@ -1,5 +1,6 @@
 """Makes a detector faster, for inference alone: its weights no longer fit a checkpoint."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,14 @@ import torch
 from mmcv.cnn import ConvModule, fuse_conv_bn
 from mmdet.models import BaseDetector
 from mmdet.models.backbones import ResNet
-from mmdet.models.dense_heads import RPNHead, YOLOV3Head
+from mmdet.models.dense_heads import (
+    ATSSHead,
+    FCOSHead,
+    RetinaHead,
+    RPNHead,
+    RTMDetSepBNHead,
+    YOLOV3Head,
+)
 from mmdet.models.roi_heads import ConvFCBBoxHead
 from torch import Tensor, nn
 
@@ -43,6 +51,9 @@ def _hidden_layers(model: nn.Module) -> Iterator[nn.Module]:
             yield from head.convs_bridge
         elif isinstance(head, RPNHead):
             yield head.rpn_conv
+        elif type(head) in (RetinaHead, FCOSHead, ATSSHead, RTMDetSepBNHead):
+            towers = (*head.cls_convs.modules(), *head.reg_convs.modules())
+            yield from (layer for layer in towers if isinstance(layer, ConvModule))
         elif isinstance(head, ConvFCBBoxHead):
             yield from head.shared_fcs
 
@@ -57,6 +68,8 @@ def _fold_norms(part: nn.Module) -> None:
         if isinstance(block, ConvModule):
             plain = type(block.conv) is nn.Conv2d and not block.with_spectral_norm
             foldable = plain and block.order[:2] == ('conv', 'norm')
+            if foldable:  # RTMDet's levels share a convolution, each with a norm of its own.
+                block.conv = copy.deepcopy(block.conv)
         else:
             foldable = type(block) is ResNet and not (block.conv_cfg or block.plugins)
         if foldable:

@@ -1,14 +1,16 @@
 import copy
+from itertools import chain
 
 import pytest
 import torch
 from helpers import for_testing, randomised, tiny_rcnn
-from mmengine import load
+from mmengine import Config, load
 from torch.utils.data import DataLoader
 
 from mmdet_incfew.core.precision import has_bfloat16
 from mmdet_incfew.inference import Predictor
 from mmdet_incfew.models.fast_inference import speed_up
+from mmdet_incfew.upstream.config_inheritance import CONFIG_FOLDERS
 
 
 def outputs(model, images):
@@ -33,6 +35,31 @@ def test_outputs_stay_near_and_no_batch_norm_is_left(
     assert not any('running' in name for name, _ in fast.named_buffers())
     assert any(weight.dtype == torch.bfloat16 for weight in fast.parameters()) == bfloat16
     for ours, exact in zip(outputs(fast, images), outputs(plain, images), strict=True):
+        assert ours.dtype == torch.float32
+        assert (ours - exact).abs().max() <= tolerance * exact.abs().max()
+
+
+@pytest.mark.parametrize(('bfloat16', 'tolerance'), [(False, 1e-4), (True, 0.05)])
+@pytest.mark.parametrize(
+    'name',
+    [
+        'retinanet/retinanet_r50_fpn_1x_coco.py',
+        'fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py',
+        'atss/atss_r50_fpn_1x_coco.py',
+        'rtmdet/rtmdet_tiny_8xb32-300e_coco.py',
+    ],
+)
+def test_a_dense_heads_outputs_stay_near_on_every_level(name, bfloat16, tolerance, monkeypatch):
+    if bfloat16 and not has_bfloat16('cpu'):
+        pytest.skip('This CPU has no bfloat16')
+    monkeypatch.setattr('mmdet_incfew.models.fast_inference.has_bfloat16', lambda _: bfloat16)
+    cfg = Config.fromfile(CONFIG_FOLDERS['mmdet'] / name).model.bbox_head
+    plain = randomised(dict(cfg, in_channels=32, feat_channels=32))
+    fast = speed_up(copy.deepcopy(plain))
+    maps = [torch.randn(1, 32, 6, 6) for _ in plain.prior_generator.strides]
+    assert not any('running' in name for name, _ in fast.named_buffers())
+    assert any(weight.dtype == torch.bfloat16 for weight in fast.parameters()) == bfloat16
+    for ours, exact in zip(chain(*fast(maps)), chain(*plain(maps)), strict=True):
         assert ours.dtype == torch.float32
         assert (ours - exact).abs().max() <= tolerance * exact.abs().max()
 
