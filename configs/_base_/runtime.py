@@ -4,7 +4,7 @@ custom_imports = dict(imports=['mmdet_incfew'])
 runner_type = 'IncFewRunner'
 randomness = dict(seed=0)
 
-# Two, because mmengine deletes the oldest checkpoint before it saves the next.
+# Two, because mmengine's own runner deletes the oldest checkpoint before it saves the next.
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
 val_cfg = dict(type='ValLoop')
 test_cfg = dict(type='TestLoop')

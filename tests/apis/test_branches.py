@@ -129,6 +129,20 @@ def test_a_warm_cache_gives_the_same_model_and_a_moved_box_misses_it(
     assert len(fits) == 2
 
 
+def test_no_box_gets_an_operation_of_its_own(rcnn_base, shapes):
+    """On a GPU each would be a launch, or a wait."""
+    predictor = Predictor(add(rcnn_base, shapes, 'star'), device='cpu', fast=False, score_thr=0)
+    operations, found = [], []
+    for regions in (10, 200):
+        for top in (predictor.model.base, *predictor.model.branches):
+            top.rpn_head.test_cfg.update(nms_pre=regions, max_per_img=regions)
+        with torch.profiler.profile() as profile:
+            (detections,) = predictor.predict([shapes.with_suffix('') / '0000.jpg'])
+        operations.append(sum(event.cpu_parent is None for event in profile.events()))
+        found.append(len(detections.scores))
+    assert operations[1] - operations[0] < (found[1] - found[0]) / 2 > 20
+
+
 def branch_config(shapes, base, work_dir, new):
     options = {'task.new_classes': new, 'load_from': str(base), 'branch.encoder': 'own'}
     return tiny_yolo(CONFIG, shapes, work_dir, options)
