@@ -28,6 +28,7 @@ PseudoLabelDataset(AnnotationDataset(sys.argv[2]), sys.argv[1])"""
 # `mim test mmdet` cannot start on mmcv-lite, so stock is spared mim's own time.
 STOCK_TEST = """import runpy, stock_ops, mmdet
 runpy.run_path(f'{mmdet.__path__[0]}/.mim/tools/test.py', run_name='__main__')"""
+SHORTEST_BUDGET = 0.5  # Minutes. Imports, templates and the report take much of this.
 Row = tuple[str, float, float]  # What, then the other's seconds and ours.
 
 
@@ -128,7 +129,7 @@ def step(args: Namespace) -> Iterator[Row]:
         data = write_step_data(args.train, new, folder / 'step.json', every=every)
         add = (INCFEW, 'add', base, data, '--overwrite')
         paper = _timed_and_scored(args, folder / 'paper', *add, '--recipe', 'paper', '--out')
-        budget = f'{paper[0] / 60 / args.budget_ratio:.2f}'
+        budget = f'{max(paper[0] / 60 / args.budget_ratio, SHORTEST_BUDGET):.2f}'
         for name, command in {
             'incfew add': (*add, '--out'),
             'add_classes()': (*PYTHON, ADD, base, data),
