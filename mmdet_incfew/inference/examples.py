@@ -13,7 +13,6 @@ from torch.nn import functional
 from ..core import InputError
 from ..core.evidence import PLENTY_OF_BOXES
 from ..core.verifier import Example
-from ..datasets.records import true_corners
 from ..models.detectors.base_proposals import detect_and_propose, roi_features
 from ..models.detectors.branched_detector import BranchedDetector
 from ..models.detectors.growth_steps import GrowthStep
@@ -87,7 +86,7 @@ def _example(
     view = ImageView(model, batch['inputs'][0], [m[0] for m in maps], batch['data_samples'][0])
 
     instances, size = record['instances'], view.size()
-    boxes = true_corners(instances).to(size) / size
+    boxes = size.new_tensor([box['bbox'] for box in instances]).view(-1, 4) / size
     labels = size.new_tensor([box['bbox_label'] for box in instances]).long()
     usable = [box['bbox_label'] in wanted and not box['ignore_flag'] for box in instances]
     plain = size.new_tensor(usable).bool()

@@ -33,6 +33,12 @@ def test_values_and_gradients_equal_torchvisions(seed, size, bins, scale, ratio,
         torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize('corner', [torch.nan, torch.inf])
+def test_a_diverged_box_is_left_for_the_loss_to_report(corner):
+    rois = torch.tensor([[0, 0, 0, corner, 3], [0, 1, 1, 3, 3]])
+    assert GatheredRoIAlign(1, sampling_ratio=2)(torch.ones(1, 1, 4, 4), rois)[1] == 1
+
+
 @pytest.mark.parametrize('setting', [{}, dict(aligned=False), dict(pool_mode='max')])
 def test_only_equal_layers_are_replaced(setting, rcnn_base):
     model = Predictor(rcnn_base, fast=False).model

@@ -13,7 +13,8 @@ class GatheredRoIAlign(RoIAlign):
     def forward(self, maps: Tensor, rois: Tensor) -> Tensor:
         (height, width), (rows, columns) = maps.shape[2:], self.output_size
         cells = maps.float().permute(0, 2, 3, 1).flatten(0, 2).contiguous()
-        starts, ends = (rois[:, 1:].detach().float() * self.spatial_scale - 0.5).chunk(2, dim=1)
+        corners = rois[:, 1:].detach().float().nan_to_num(0, 0, 0)  # A diverged model gives those.
+        starts, ends = (corners * self.spatial_scale - 0.5).chunk(2, dim=1)
         bins = (ends - starts) / ends.new_tensor([columns, rows])
         samples = bins.ceil().int()
         if self.sampling_ratio > 0:
