@@ -92,6 +92,8 @@ def _one_stage(
     copies = outputs
     if isinstance(head, YOLOV3Head):
         copies = ([_objectness_as_class(level, head.num_attrib) for level in outputs[0]],)
+    elif getattr(head, 'use_sigmoid_cls', True):
+        copies = ([_only_best(level, loose.nms_pre) for level in outputs[0]], *outputs[1:])
     weak = head.predict_by_feat(*copies, batch_img_metas=metas, cfg=loose)
     return head.predict_by_feat(*outputs, batch_img_metas=metas, rescale=rescale), [
         Proposals(
@@ -101,6 +103,13 @@ def _one_stage(
         )
         for each in weak
     ]
+
+
+def _only_best(logits: Tensor, count: int) -> Tensor:
+    """mmdet keeps just these of an image, but would first sort the millions of others."""
+    flat = logits.flatten(1)
+    lowest = flat.topk(min(count, flat.size(1))).values[:, -1]
+    return logits.masked_fill(logits < lowest.view(-1, 1, 1, 1), -torch.inf)
 
 
 def _objectness_as_class(level: Tensor, attributes: int) -> Tensor:
