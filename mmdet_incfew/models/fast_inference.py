@@ -44,7 +44,7 @@ def speed_up(model: BaseDetector) -> BaseDetector:
     return model
 
 
-def _hidden_layers(model: nn.Module) -> Iterator[nn.Module]:
+def _hidden_layers(model: Any) -> Iterator[nn.Module]:
     """Those of the heads that are known to need no more precision."""
     for head in model.modules():
         if isinstance(head, YOLOV3Head):
