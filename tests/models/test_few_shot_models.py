@@ -75,6 +75,8 @@ def test_cached_losses_equal_uncached_ones_and_load_once(shapes, tmp_path, rcnn_
     runner = few_shot_runner(shapes, tmp_path, rcnn_base, [stage], **everything)
     model, loads = runner.model, []
     model._cache = None
+    # Rounded as the cache rounds them, or else a proposal near a threshold could come or go.
+    model.backbone.register_forward_hook(lambda _, __, maps: [m.bfloat16().float() for m in maps])
     views = views_of(runner, 3, loads)
     cached = model.loss(None, views)
     model.loss(None, views)
