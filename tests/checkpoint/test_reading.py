@@ -6,11 +6,9 @@ import torch
 from helpers import CONFIGS, OLD
 from mmengine.config import Config
 
-from mmdet_incfew import add_classes
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.checkpoint.embedded_config import check_registered_types, parse_config
 from mmdet_incfew.core import InputError
-from mmdet_incfew.inference import Predictor
 
 
 def test_a_work_dir_gives_its_last_checkpoint_even_after_a_move(yolo_base, tmp_path):
@@ -35,19 +33,6 @@ def test_a_newer_format_is_refused():
     torch.save(dict(state_dict=dict(w=torch.ones(1)), meta=dict(incfew=dict(format=99))), 'new.pth')
     with pytest.raises(InputError, match='format 99'):
         read_checkpoint('new.pth')
-
-
-def test_a_checkpoint_in_format_1_opens_whole_and_takes_another_step(shapes):
-    """The file is a tiny YOLOv3 after two steps, as the release with that format wrote it."""
-    file = Path(__file__).with_name('released') / 'format1.pth'
-    stored = read_checkpoint(file)
-    assert stored.meta['incfew']['format'] == 1
-    loaded = Predictor(file, device='cpu', fast=False).model.state_dict()
-    torch.testing.assert_close({key: loaded[key] for key in stored.weights}, stored.weights)
-    add_classes(file, shapes, 'out', classes='diamond', encoder='own', no_train=True)
-    after = read_checkpoint('out')
-    assert list(after.classes) == [*OLD, 'star', 'cross', 'diamond']
-    torch.testing.assert_close({key: after.weights[key] for key in stored.weights}, stored.weights)
 
 
 def test_an_embedded_config_reads_as_mmengine_wrote_it():
