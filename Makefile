@@ -1,25 +1,37 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-export PATH := $(BIN):$(PATH)
+# mim runs the `python` that it finds there.
+INSIDE := PATH="$(BIN):$$PATH"
 
-.PHONY: demo test lint
+OLDEST := $(shell cat .python-version)
+VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+# The name holds the version, so that an environment of another one is made again.
+INSTALLED := $(VENV)/installed-$(VERSION)
 
-demo: $(VENV)/installed
-	$(BIN)/mim run mmdet_incfew demo
+.PHONY: demo test lint python
+
+demo: $(INSTALLED)
+	$(INSIDE) mim run mmdet_incfew demo
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	$(INSIDE) OMP_NUM_THREADS=1 pytest -n 2 --dist loadfile
 
-lint: $(VENV)/installed
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < tuple(map(int, "$(OLDEST)".split("."))))' || \
+		{ echo "mmdet_incfew needs Python $(OLDEST) or later, and $(PYTHON) is $(or $(VERSION),missing)." \
+		"Run: make PYTHON=python$(OLDEST) $(MAKECMDGOALS)" >&2; exit 1; }
+
 # OpenCV needs two system libraries that slim images lack. Only root can add them.
-$(VENV)/installed: pyproject.toml setup.py
+$(INSTALLED): pyproject.toml setup.py | python
+	[ ! -f $(VENV)/pyvenv.cfg ] || grep -q '^version.* = $(VERSION)\b' $(VENV)/pyvenv.cfg || rm -r $(VENV)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -e ".[lite,dev]"
+	$(BIN)/pip install --quiet -e . --group dev
 	$(BIN)/python -c "import cv2" 2>/dev/null || [ "$$(id -u)" != 0 ] || \
 		(apt-get update -qq && apt-get install -y -qq libgl1 libglib2.0-0)
 	touch $@

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 from argparse import ArgumentParser, ArgumentTypeError
 from io import TextIOWrapper
 from typing import Any
@@ -102,6 +103,9 @@ def main(argv: list[str] | None = None) -> None:
     command = arguments.pop('command')
     if isinstance(sys.stdout, TextIOWrapper):  # A class's name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors='backslashreplace')
+    if not sys.warnoptions:  # OpenMMLab's deprecations are nothing that a user can mend.
+        warnings.filterwarnings('ignore', category=FutureWarning)
+        warnings.filterwarnings('ignore', '(?s).*(deprecat|(future|upcoming) (release|version))')
 
     from mmdet_incfew import add_classes, detect
     from mmdet_incfew.apis.commands import parse_cfg_options, plain_errors

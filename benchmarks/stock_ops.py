@@ -8,5 +8,5 @@ from pathlib import Path
 package = find_spec('mmdet_incfew')
 assert package and package.origin
 sys.path.append(str(Path(package.origin).with_name('upstream')))
-for mend in ('mmcv_ops', 'safe_checkpoints'):
+for mend in ('mmcv_ops', 'find_loader', 'metric_pool', 'safe_checkpoints'):
     import_module(mend).install()

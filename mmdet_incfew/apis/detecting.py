@@ -107,7 +107,7 @@ def _check_json_target(file: Path) -> None:
         ours = isinstance(earlier, list) and all(
             set(box) == set(Detection.__annotations__) for box in earlier
         )
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         ours = file.is_file() and not file.stat().st_size
     if not ours:
         raise InputError(f'{file} exists and is not a list of detections. Choose another name.')

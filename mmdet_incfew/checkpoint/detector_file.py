@@ -44,7 +44,7 @@ class DetectorFile:
     self_contained: bool
 
     @classmethod
-    def open(cls, location: str | Path, config: str | Path | None = None) -> 'DetectorFile':
+    def open(cls, location: str | Path, config: str | Path | None = None) -> DetectorFile:
         """The config is `config`, or else the model zoo's for this name, or the file's own."""
         checkpoint = read_checkpoint(location)
         config = config or zoo_config(checkpoint.path)

@@ -28,7 +28,7 @@ class Scene(NamedTuple):
     boxes: Tensor
     labels: Tensor
 
-    def mirrored(self) -> 'Scene':
+    def mirrored(self) -> Scene:
         x1, y1, x2, y2 = self.boxes.unbind(dim=1)
         boxes = torch.stack([1 - x2, y1, 1 - x1, y2], dim=1)
         return Scene(self.features.flip(2), self.likeness.flip(2), boxes, self.labels)

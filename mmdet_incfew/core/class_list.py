@@ -27,7 +27,7 @@ class ClassList:
                 raise InputError(f'The class {name!r} is listed twice.')
 
     @classmethod
-    def distinct(cls, names: Iterable[str]) -> 'ClassList':
+    def distinct(cls, names: Iterable[str]) -> ClassList:
         """Each class once, in the first spelling met."""
         spellings: dict[str, str] = {}
         for name in names:
@@ -43,17 +43,17 @@ class ClassList:
             raise InputError(f'{name!r} is not among {where}. {did_you_mean(name, self)}')
         return position
 
-    def positions_in(self, other: 'ClassList') -> list[int | None]:
+    def positions_in(self, other: ClassList) -> list[int | None]:
         """For each of these classes its label in `other`, or None."""
         return [other.find(name) for name in self]
 
-    def __add__(self, other: Iterable[str]) -> 'ClassList':
+    def __add__(self, other: Iterable[str]) -> ClassList:
         return ClassList.distinct([*self, *other])
 
-    def __sub__(self, other: 'ClassList') -> 'ClassList':
+    def __sub__(self, other: ClassList) -> ClassList:
         return ClassList(name for name in self if name not in other)
 
-    def __and__(self, other: 'ClassList') -> 'ClassList':
+    def __and__(self, other: ClassList) -> ClassList:
         return ClassList(name for name in self if name in other)
 
     def __contains__(self, name: str) -> bool:

@@ -19,11 +19,11 @@ class Detections(NamedTuple):
     scores: Tensor
     labels: Tensor
 
-    def select(self, keep: Tensor) -> 'Detections':
+    def select(self, keep: Tensor) -> Detections:
         return Detections(self.boxes[keep], self.scores[keep], self.labels[keep])
 
     @classmethod
-    def joined(cls, parts: Iterable['Detections']) -> 'Detections':
+    def joined(cls, parts: Iterable[Detections]) -> Detections:
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 

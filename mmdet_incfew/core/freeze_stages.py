@@ -17,7 +17,7 @@ class FreezeStage:
     train: tuple[str, ...]
 
     @classmethod
-    def from_config(cls, stage: Mapping[str, Any]) -> 'FreezeStage':
+    def from_config(cls, stage: Mapping[str, Any]) -> FreezeStage:
         for key in stage:
             check_choice('key of a freeze stage', key, ('begin', 'freeze', 'train'))
         train = _as_tuple(stage.get('train', ()))

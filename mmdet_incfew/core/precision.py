@@ -5,4 +5,4 @@ def has_bfloat16(device_type: str) -> bool:
     """Without these instructions bfloat16 is emulated, and slower than float32."""
     if device_type == 'cuda':
         return torch.cuda.get_device_capability()[0] >= 8
-    return device_type == 'cpu' and getattr(torch.cpu, '_is_avx512_bf16_supported', bool)()
+    return device_type == 'cpu' and torch.cpu.get_capabilities().get('avx512_bf16', False)

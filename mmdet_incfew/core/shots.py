@@ -2,14 +2,13 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 from .errors import InputError
 
-Box = TypeVar('Box')
 
-
-def draw_shots(boxes_by_image: Mapping[str, Sequence[Box]], shots: int, seed: str) -> list[Box]:
+def draw_shots[Box](
+    boxes_by_image: Mapping[str, Sequence[Box]], shots: int, seed: str
+) -> list[Box]:
     """Up to `shots` boxes, whatever the order of `boxes_by_image`.
 
     Images whose boxes all fit come first: a box left unlabelled would teach that its class is

@@ -38,7 +38,7 @@ class IncFewRunner(Runner):
     """mmengine's Runner and loops, on a resolved config, with its checks before the long work."""
 
     @classmethod
-    def from_cfg(cls, cfg: Config | dict[str, Any]) -> 'IncFewRunner':
+    def from_cfg(cls, cfg: Config | dict[str, Any]) -> IncFewRunner:
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
         join_ranks(cfg)  # The schedule depends on how many there are.
         exits = cfg.pop(EXIT_IF_FINISHED, False)

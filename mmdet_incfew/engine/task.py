@@ -47,7 +47,7 @@ class Task:
     base_work_dir: str | None = None
 
     @classmethod
-    def from_config(cls, task: Mapping[str, Any]) -> 'Task':
+    def from_config(cls, task: Mapping[str, Any]) -> Task:
         for key in task:
             check_choice('key of task', key, [field.name for field in fields(cls)])
         return cls(**task)

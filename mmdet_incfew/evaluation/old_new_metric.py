@@ -27,7 +27,7 @@ class Boxes:
     labels: np.ndarray
 
     @classmethod
-    def of(cls, instances: dict[str, Any]) -> 'Boxes':
+    def of(cls, instances: dict[str, Any]) -> Boxes:
         boxes = getattr(instances['bboxes'], 'tensor', instances['bboxes'])
         return cls(boxes.float().cpu().numpy(), instances['labels'].cpu().numpy())
 

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from itertools import batched
+from typing import Any
 
 import torch
 from mmdet.models import BaseDetector
@@ -10,13 +11,12 @@ from mmdet.structures import DetDataSample
 from mmengine.dataset import pseudo_collate
 
 Sample = dict[str, Any]
-Result = TypeVar('Result')
 BATCH_SIZE = 8
 WINDOW = 8  # Images are sorted into batches within a window of this many batches.
 CPU_BATCH_PIXELS = 700_000  # A larger batch's maps outgrow the CPU's caches, and run slower.
 
 
-def predict_in_batches(
+def predict_in_batches[Result](
     model: BaseDetector,
     samples: Iterable[Sample],
     keep: Callable[[DetDataSample], Result],
@@ -49,7 +49,7 @@ def _windows(model: BaseDetector, samples: Iterable[Sample], most: int) -> Itera
     yield window
 
 
-def _batches(model: BaseDetector, window: list[Sample], most: int) -> Iterator[list[int]]:
+def _batches(model: BaseDetector, window: list[Sample], most: int) -> Iterator[tuple[int, ...]]:
     """Positions in the window. Only images of one padded size go together."""
     divisor = getattr(model.data_preprocessor, 'pad_size_divisor', 1)
     by_size = defaultdict(list)
@@ -57,7 +57,7 @@ def _batches(model: BaseDetector, window: list[Sample], most: int) -> Iterator[l
         by_size[tuple(-(-side // divisor) for side in sample['inputs'].shape)].append(index)
     for indices in by_size.values():
         count = _fitting(model, window[indices[0]], most)
-        yield from (indices[start : start + count] for start in range(0, len(indices), count))
+        yield from batched(indices, count)
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -95,8 +96,7 @@ class Predictor:
 
     def _load(self, images: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[Sample]:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for start in range(0, len(images), LOADED_AT_ONCE):
-                records = map(image_record, images[start : start + LOADED_AT_ONCE])
+            for records in batched(map(image_record, images), LOADED_AT_ONCE):
                 yield from list(pool.map(self.pipeline, records))
 
     def _tidy(self, sample: Any) -> Detections:

@@ -20,7 +20,7 @@ from mmdet.models.roi_heads import ConvFCBBoxHead
 from torch import Tensor, nn
 
 from ..core.precision import has_bfloat16
-from ..upstream.mmcv_strides import takes_channels_last
+from ..upstream.mmcv_layouts import takes_channels_last
 from .layers.roi_align import gather_rois
 
 

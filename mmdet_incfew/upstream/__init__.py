@@ -1,10 +1,5 @@
 """Mends for mmcv, mmengine and mmdet: one gap a file."""
 
-from importlib.util import find_spec
-
-if find_spec('mmcv') is None:
-    raise ImportError('mmdet_incfew needs mmcv: run  pip install "mmcv-lite>=2.1,<2.2"')
-
 try:
     import cv2  # noqa: F401
 except ImportError as error:
@@ -12,9 +7,22 @@ except ImportError as error:
         f'OpenCV does not load ({error}); on a slim server, run  apt install libgl1 libglib2.0-0'
     ) from None
 
-from . import config_inheritance, mmcv_ops, mmcv_strides, safe_checkpoints
+from . import mmcv_ops
 
-mmcv_ops.install()
-mmcv_strides.install()
-safe_checkpoints.install()
+mmcv_ops.install()  # First: mmdet's models do not import without it.
+
+from . import (  # noqa: E402
+    child_processes,
+    config_inheritance,
+    find_loader,
+    metric_pool,
+    safe_checkpoints,
+    ssd_head,
+)
+
+child_processes.install()
 config_inheritance.install()
+find_loader.install()
+metric_pool.install()
+safe_checkpoints.install()
+ssd_head.install()

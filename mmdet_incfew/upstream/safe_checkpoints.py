@@ -1,6 +1,6 @@
-"""From torch 2.6, mmengine (to 0.10.7) cannot open the checkpoints that it saves.
+"""mmengine (to 0.10.7) cannot open the checkpoints that it saves.
 
-torch now unpickles tensors and plain types only. That check stays on; the few other things that
+torch unpickles tensors and plain types only. That check stays on; the few other things that
 mmengine stores are allowed for the duration of a load.
 """
 
@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from mmengine.logging import HistoryBuffer
 from mmengine.runner.checkpoint import CheckpointLoader
-from mmengine.utils import digit_version
 
 STATISTICS = ('current', 'max', 'mean', 'min')
 
@@ -44,7 +43,5 @@ def _allowing_logs(load: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def install() -> None:
-    if digit_version(torch.__version__) < digit_version('2.6.0'):
-        return
     for prefix, load in list(CheckpointLoader._schemes.items()):
         CheckpointLoader.register_scheme(prefix, _allowing_logs(load), force=True)

@@ -72,7 +72,9 @@ def test_a_wheel_holds_what_mim_needs(tmp_path, shapes):
     shutil.copytree(ROOT, 'source', ignore=ignored)
     # The wheel is built from the source archive, so that MANIFEST.in is tested too.
     subprocess.run(
-        [sys.executable, '-m', 'build', '--no-isolation', 'source'], check=True, capture_output=True
+        [sys.executable, '-m', 'build', '--no-isolation', '--skip-dependency-check', 'source'],
+        check=True,
+        capture_output=True,
     )
     zipfile.ZipFile(next(Path('source/dist').glob('*.whl'))).extractall('site')
     bundled = {

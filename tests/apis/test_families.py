@@ -78,11 +78,9 @@ def data(tmp_path_factory):
     return folder
 
 
-def train_with_stock_mmdet(name, data):
+def train_with_stock_mmdet(name, data, changes):
     stock = Config.fromfile(CONFIG_FOLDERS['mmdet'] / name)
-    stock.merge_from_dict(
-        copy.deepcopy(dict(model=dict(FAMILIES[name], backbone=BACKBONE, neck=NECK)))
-    )
+    stock.merge_from_dict(copy.deepcopy(dict(model=dict(changes, backbone=BACKBONE, neck=NECK))))
     stock.model.data_preprocessor.update(mean=[128] * 3, std=[64] * 3)
     resize = dict(type='Resize', scale=(64, 64), keep_ratio=True)
     dataset = dict(
@@ -112,7 +110,7 @@ def train_with_stock_mmdet(name, data):
 
 @pytest.mark.parametrize('name', FAMILIES, ids=lambda name: name.partition('/')[0])
 def test_a_family_grows_trains_and_detects_the_new_class(name, data):
-    base = train_with_stock_mmdet(name, data)
+    base = train_with_stock_mmdet(name, data, FAMILIES[name])
     quick = {
         'train_cfg.max_iters': 150,
         'train_dataloader.batch_size': 4,
@@ -144,6 +142,15 @@ def test_a_family_grows_trains_and_detects_the_new_class(name, data):
     theirs = DetInferencer(weights='out/model.pth', show_progress=False)(image)['predictions'][0]
     ours = detect('out/model.pth', image)
     assert [box['score'] for box in ours[:3]] == pytest.approx(theirs['scores'][:3], abs=1e-3)
+
+
+def test_a_detector_with_deformable_convolutions_learns_and_grows(data):
+    name = 'fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py'
+    head = dict(FAMILIES[name]['bbox_head'], dcn_on_last_conv=True)
+    base = train_with_stock_mmdet(name, data, dict(bbox_head=head))
+    assert read_checkpoint(base).weights['bbox_head.cls_convs.0.conv.conv_offset.weight'].any()
+    options = dict(val=data / 'val.json', encoder='own', shots=10, no_train=True)
+    assert add_classes(base, data / 'new.json', 'out', **options)['means']['old']['ap_after'] > 0.5
 
 
 def old_outputs(model, image):

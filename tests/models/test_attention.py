@@ -37,7 +37,7 @@ def test_plain_weights_give_the_same_output_and_every_gate_can_learn(name):
     if 'fpn' in name:
         inputs = [torch.randn(2, width, 128 // width, 128 // width) for width in FPN['in_channels']]
     outputs = gated.part(inputs)
-    assert all(map(torch.equal, outputs, plain.part(inputs)))
+    torch.testing.assert_close(outputs, plain.part(inputs), atol=0, rtol=0)
     sum(output.sum() for output in outputs).backward()
     added = [p for key, p in gated.named_parameters() if key not in plain.state_dict()]
     assert len(added) == added_tensors

@@ -34,7 +34,7 @@ class Comparison:
     before: list[Detections]
 
     @classmethod
-    def begin(cls, step: Step, old: Predictor) -> 'Comparison':
+    def begin(cls, step: Step, old: Predictor) -> Comparison:
         """Runs the old model now, so that a bad image shows before training."""
         records = step.val.records if step.val else step.data.records
         if not step.val and len(records) > MOST_TRAINING_IMAGES:

@@ -34,7 +34,7 @@ class DataSet:
     left_out: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def read(cls, path: Path, split: str = 'train') -> 'DataSet':
+    def read(cls, path: Path, split: str = 'train') -> DataSet:
         found = read_annotations([path], split=split)
         if not found.records:
             raise InputError(f'{path} lists no images.')
@@ -47,7 +47,7 @@ class DataSet:
         boxes = (box for record in self.records for box in record['instances'])
         return Counter(self.classes[box['bbox_label']] for box in boxes if not box['ignore_flag'])
 
-    def keep(self, classes: ClassList) -> 'DataSet':
+    def keep(self, classes: ClassList) -> DataSet:
         """Labels by `classes` from now on, and counts the boxes that this leaves out."""
         self.left_out += relabel(self.records, self.classes, classes)
         self.classes = classes

@@ -104,7 +104,7 @@ def _read_names(path: Path) -> dict[int, str]:
     numbered = names.items() if isinstance(names, dict) else enumerate(names)
     try:
         found = {int(number): name.strip() for number, name in numbered}
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         raise InputError(f'{path}: names must be a list, or numbered from 0.') from None
     if not all(found.values()):
         raise InputError(f'{path} has an empty name, which leaves the numbering in doubt.')

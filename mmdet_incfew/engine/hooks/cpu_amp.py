@@ -10,7 +10,7 @@ from mmengine.runner import Runner
 from torch import Tensor
 
 from ...core.precision import has_bfloat16
-from ...upstream.mmcv_strides import takes_channels_last
+from ...upstream.mmcv_layouts import takes_channels_last
 from .detector import detector_of
 
 Features = tuple[Tensor, ...]

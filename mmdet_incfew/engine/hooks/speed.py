@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 from ...inference.batches import predict_in_batches
 from ...models.fast_inference import speed_up
-from ...upstream.mmcv_strides import takes_channels_last
+from ...upstream.mmcv_layouts import takes_channels_last
 
 
 @HOOKS.register_module()

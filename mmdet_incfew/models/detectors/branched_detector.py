@@ -88,7 +88,7 @@ class BranchedDetector(BaseDetector):
         for branch in self._learners:
             branch.init_weights()
 
-    def train(self, mode: bool = True) -> 'BranchedDetector':
+    def train(self, mode: bool = True) -> BranchedDetector:
         super().train(False)
         self._learners.train(mode)
         self.training = mode

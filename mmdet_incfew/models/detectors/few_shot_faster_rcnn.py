@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...core.views import View
-from ...upstream.mmcv_strides import takes_channels_last
+from ...upstream.mmcv_layouts import takes_channels_last
 from ..roi_heads.features import box_features
 from .view_cache import Entry, Sample, ViewCache
 

@@ -1,9 +1,12 @@
 """Where templates come from: each encoder gives one image's (D, h, w) map of unit cells."""
 
+__lazy_modules__ = ['timm']  # It takes a second, which a model without an encoder need not spend.
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import timm
 import torch
 from mmengine.device import get_device
 from torch import Tensor, nn
@@ -95,8 +98,6 @@ class TimmEncoder(nn.Module):
 
 
 def _create(name: str, **kwargs: Any) -> Any:
-    import timm  # It takes a second, which a model without an encoder need not spend.
-
     if ':' in name or not timm.is_model(name):
         choices = [OWN, *timm.list_models('*dinov2*', pretrained=True)]
         raise InputError(f'{name!r} is not an encoder or a file. {did_you_mean(name, choices)}')
@@ -117,8 +118,6 @@ def name_and_file(encoder: str) -> tuple[str, str | None]:
     """A weights file holds the model that it or its folder is named after, or else the default."""
     if encoder == OWN:
         return OWN, None
-    import timm
-
     file = Path(encoder).expanduser().absolute()
     if file.is_file():
         names = (file.stem, file.parent.name, DEFAULT_ENCODER)

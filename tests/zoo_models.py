@@ -1,0 +1,53 @@
+"""mmdet's own detectors with random weights, cut down to run quickly."""
+
+import mmdet_incfew
+
+# isort: split
+import torch
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.config import Config
+from mmengine.logging import MessageHub
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import init_default_scope
+from mmengine.structures import InstanceData
+
+from mmdet_incfew.core.config_tree import walk
+
+SIZE = 128
+MOST = dict(max_per_img=20, nms_pre=50, num=16, num_queries=20, num_layers=2, num_blocks=1)
+
+
+def small_detector(name):
+    init_default_scope('mmdet')
+    cfg = Config.fromfile(mmdet_incfew.upstream.config_inheritance.CONFIG_FOLDERS['mmdet'] / name)
+    for node in walk(cfg.model):
+        node.update({key: min(node[key], most) for key, most in MOST.items() if key in node})
+        if 'score_thr' in node:
+            node['score_thr'] = 0.0
+    cfg.model.backbone.init_cfg = None
+    model = revert_sync_batchnorm(MODELS.build(cfg.model))
+    model.init_weights()
+    return model
+
+
+def batch(images):
+    samples = []
+    for _ in range(images):
+        shapes = dict.fromkeys(('img_shape', 'ori_shape'), (SIZE, SIZE))
+        sample = DetDataSample(metainfo=dict(shapes, scale_factor=(1.0, 1.0)))
+        boxes = torch.tensor([[20.0, 10, 90, 100], [70, 60, 110, 90]])
+        sample.gt_instances = InstanceData(bboxes=boxes, labels=torch.tensor([0, 2]))
+        samples.append(sample)
+    pixels = torch.randint(256, (images, 3, SIZE, SIZE), dtype=torch.uint8)
+    return dict(inputs=list(pixels), data_samples=samples)
+
+
+def detect_and_learn(model):
+    """Returns one image's detections, and leaves the gradients of a batch's loss."""
+    with torch.no_grad():
+        (result,) = model.eval().test_step(batch(1))
+    MessageHub.get_current_instance().update_info('epoch', 0)  # TOOD asks for it.
+    losses = model.train()(**model.data_preprocessor(batch(2), True), mode='loss')
+    model.parse_losses(losses)[0].backward()
+    return result.pred_instances
