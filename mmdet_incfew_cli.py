@@ -1,6 +1,5 @@
 """The `incfew` command. It sits outside the package so that help and typos need not load torch."""
 
-import gc
 import os
 import sys
 import warnings
@@ -8,7 +7,8 @@ from argparse import ArgumentParser, ArgumentTypeError
 from io import TextIOWrapper
 from typing import Any
 
-FORMATS = 'a COCO JSON, a folder with VOC XML or YOLO labels, a VOC id list or a YOLO data.yaml'
+FORMATS = 'COCO, VOC, YOLO, CVAT or LabelMe labels: their folder, or the file that lists them'
+SOME_SKIPPED = 3  # The exit status. An error gives 1, and wrong arguments 2.
 
 
 def existing(path: str) -> str:
@@ -109,21 +109,26 @@ def main(argv: list[str] | None = None) -> None:
 
     from mmdet_incfew import add_classes, detect
     from mmdet_incfew.apis.commands import parse_cfg_options, plain_errors
+    from mmdet_incfew.collector import freeze_imports
 
-    gc.freeze()  # What the imports made need not be searched again, even at exit.
+    freeze_imports()
     try:
         with plain_errors():
             if command == 'add':
                 arguments['cfg_options'] = parse_cfg_options(arguments['cfg_options'])
                 add_classes(**arguments)
             else:
-                _show(detect(**arguments), arguments)
+                _show(found := detect(**arguments), arguments)
+                if found.skipped:
+                    print(f'{len(found.skipped)} file(s) were skipped.', file=sys.stderr)
+                    sys.exit(SOME_SKIPPED)
     except KeyboardInterrupt:
         sys.exit('\nStopped.' + (' Add --resume to go on.' if command == 'add' else ''))
 
 
 def _show(detections: list[Any], arguments: dict[str, Any]) -> None:
     from mmdet_incfew.apis.detecting import shown_score
+    from mmdet_incfew.core.terminal import printable
 
     lowest = shown_score(arguments['score_thr'])
     shown = [found for found in detections if found['score'] >= lowest]
@@ -135,5 +140,6 @@ def _show(detections: list[Any], arguments: dict[str, Any]) -> None:
         return
     for found in shown:
         corners = (f'{corner:.0f}' for corner in found['bbox'])
-        print(found['image'], found['label'], f'{found["score"]:.3f}', *corners, sep='\t')
+        names = (printable(found[key]).replace('\n', '\\n') for key in ('image', 'label'))
+        print(*names, f'{found["score"]:.3f}', *corners, sep='\t')
     print(counts, file=sys.stderr)

@@ -1,6 +1,8 @@
 """Importing mmdet makes a million lasting objects, which Python's collector searches in vain."""
 
+import atexit
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,3 +20,10 @@ def collector_paused() -> Iterator[None]:
             gc.unfreeze()  # Into the oldest generation, which is seldom searched.
         if was_on:
             gc.enable()
+
+
+def freeze_imports() -> None:
+    """For a command of ours: what the imports made is not searched again, even at exit."""
+    gc.freeze()
+    # Triton's bindings would then list their objects as leaks, after Python itself has ended.
+    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))

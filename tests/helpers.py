@@ -37,8 +37,7 @@ def shrink_images(cfg, size=64):
 
 def on_shapes(name, shapes, work_dir, options):
     """A shipped config, on the generated data."""
-    cfg = Config.fromfile(CONFIGS / name, format_python_code=False)
-    object.__setattr__(cfg, '_format_python_code', False)  # yapf takes a second each time.
+    cfg = Config.fromfile(CONFIGS / name)
     for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
         loader.batch_size = 4
         source_datasets(loader.dataset)[0]['ann_file'] = 'shapes.json'

@@ -18,7 +18,6 @@ def on_our_data(text, shapes):
     """What any user changes: where the data is and which classes it has. Then a shorter run."""
     Path('example.py').write_text(text)
     cfg = Config.fromfile('example.py')
-    object.__setattr__(cfg, '_format_python_code', False)
     for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
         loader.update(num_workers=0, persistent_workers=False)
         source_datasets(loader.dataset)[0].update(

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from ..core.owned_folder import OwnedFolder
 from ..core.tables import format_table, percent
 from ..datasets.shapes import SHAPES, write_shapes
 from ..upstream.config_inheritance import CONFIG_FOLDERS
@@ -16,6 +17,12 @@ PICTURED_SCORE = 0.6
 
 
 def run_demo(out: Path) -> None:
+    with (folder := OwnedFolder(out)).writing():
+        folder.claim(['before_after.png', *(f'{name}/**/*.*' for name in ('data', *STEPS))])
+        _run(folder.path)
+
+
+def _run(out: Path) -> None:
     data, names = out / 'data', list(SHAPES)
     write_shapes(data / 'base.json', 300, names[:3], seed=0)
     write_shapes(data / 'step.json', 300, names[:5], labelled=names[3:5], seed=1)

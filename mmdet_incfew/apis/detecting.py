@@ -2,22 +2,26 @@
 
 import json
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TypedDict
 
-from matplotlib import font_manager
 from matplotlib.colors import to_hex
 from PIL import Image, ImageDraw, ImageFont
 from rich.console import Console
 from rich.progress import track
 
 from ..core import InputError
-from ..core.files import replacing, write_text
-from ..datasets.readers.annotations import image_size
-from ..datasets.readers.folders import IMAGE_SUFFIXES, files_under
-from ..inference import Predictor
+from ..core.files import write_text
+from ..core.owned_folder import OwnedFolder
+from ..core.terminal import printable
+from ..datasets.readers.inventory import find_images
+from ..inference import Detections, Predictor
 from ..upstream.device_choice import using_device
+from ..upstream.global_state import callers_state_kept
+from .captions import captions_for
 from .pictures import Box, detection_boxes, load_pixels
 
 Location = str | Path
@@ -31,6 +35,18 @@ class Detection(TypedDict):
     bbox: list[float]
 
 
+class DetectionList(list[Detection]):
+    """`skipped` has each image that could not be read, with the reason."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.skipped: dict[str, str] = {}
+
+    def skip(self, image: str, reason: object) -> None:
+        self.skipped[image] = str(reason)
+        print(printable(f'Skipped: {reason}'), file=sys.stderr)
+
+
 def detect(
     checkpoint: Location,
     images: Location | Sequence[Location],
@@ -40,7 +56,7 @@ def detect(
     score_thr: float | None = None,
     config: Location | None = None,
     device: str | None = None,
-) -> list[Detection]:
+) -> DetectionList:
     """Runs any mmdet detector on images.
 
     Args:
@@ -53,45 +69,50 @@ def detect(
         device: 'cpu', 'cuda' or 'cuda:N'. Defaults to the GPU, if there is one.
 
     Returns:
-        Every box, as [x1, y1, x2, y2] in the pixels of the image as it is displayed.
+        Every box, as [x1, y1, x2, y2] in the pixels of the image as it is displayed. An image that
+        cannot be read is named on stderr and in the list's `skipped`.
 
     Raises:
-        InputError: On bad input.
+        InputError: On bad input, or if no image can be read.
     """
     if score_thr is not None and not 0 <= score_thr <= 1:
         raise InputError(f'The score threshold must be from 0 to 1, not {score_thr}.')
-    files = _find_images([images] if isinstance(images, str | Path) else images)
-    drawings = _drawing_paths(files, Path(out).expanduser()) if out else {}
+    files, faults = find_images([images] if isinstance(images, str | Path) else images)
     if json_file:
         _check_json_target(Path(json_file).expanduser())
-    with using_device(device):
-        predictor = Predictor(checkpoint, config, score_thr)
-        console = Console(stderr=True)
-        results = track(
-            predictor.predict(files),
-            'Detecting',
-            len(files),
-            console=console,
-            disable=not console.is_terminal,
-        )
-        detections: list[Detection] = []
-        for file, found in zip(files, results, strict=True):
+    folder = OwnedFolder(out) if out else None
+    with folder.writing() if folder else nullcontext(), using_device(device), callers_state_kept():
+        drawings = _drawing_paths(files, folder) if folder else {}
+        predictor, detections = Predictor(checkpoint, config, score_thr), DetectionList()
+        for file, reason in faults.items():
+            detections.skip(file, reason)
+        captions, font = captions_for(predictor.classes) if folder else ([], '')
+        for file, found in _results(predictor, files, detections):
             for box, score, label in zip(*(column.tolist() for column in found), strict=True):
-                detections.append(
-                    Detection(
-                        image=str(file), label=predictor.classes[label], score=score, bbox=box
-                    )
-                )
-            if out:
+                name = predictor.classes[label]
+                detections.append(Detection(image=file, label=name, score=score, bbox=box))
+            if folder:
                 shown = found.select(found.scores >= shown_score(score_thr))
-                _draw(
-                    file,
-                    detection_boxes(shown, predictor.classes, predictor.classes),
-                    drawings[file],
-                )
+                with folder.replacing(drawings[file]) as partial:
+                    _draw(file, detection_boxes(shown, captions), font, partial)
+    if files and detections.skipped.keys() >= set(files):
+        raise InputError(f'No image could be read. {detections.skipped[files[0]]}')
     if json_file:
         write_text(Path(json_file).expanduser(), json.dumps(detections, ensure_ascii=False))
     return detections
+
+
+def _results(
+    predictor: Predictor, files: list[str], detections: DetectionList
+) -> Iterator[tuple[str, Detections]]:
+    console = Console(stderr=True)
+    results = predictor.predict(files, detections.skip)
+    # Loading runs ahead, so the faults before an image are known by the time of its result.
+    read = (file for file in files if file not in detections.skipped)
+    for found in track(
+        results, 'Detecting', len(files), console=console, disable=not console.is_terminal
+    ):
+        yield next(read), found
 
 
 def shown_score(score_thr: float | None) -> float:
@@ -113,39 +134,27 @@ def _check_json_target(file: Path) -> None:
         raise InputError(f'{file} exists and is not a list of detections. Choose another name.')
 
 
-def _find_images(locations: Sequence[Location]) -> list[Path]:
-    files = []
-    for path in (Path(location).expanduser() for location in locations):
-        found = files_under(path, IMAGE_SUFFIXES) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f'{path} holds no images ({", ".join(IMAGE_SUFFIXES)}).')
-        files += found
-    for file in files:
-        image_size(file)  # Names a file that is no image, before the model loads.
-    return list(dict.fromkeys(files))
-
-
-def _drawing_paths(files: list[Path], out: Path) -> dict[Path, Path]:
+def _drawing_paths(files: list[str], folder: OwnedFolder) -> dict[str, Path]:
     """The images' own folders are mirrored, so that equal names do not collide."""
     absolute = [Path(os.path.abspath(file)) for file in files]
     root = os.path.commonpath([file.parent for file in absolute]) if files else ''
-    drawings = [out / file.relative_to(root) for file in absolute]
-    if {file.resolve() for file in files} & {drawing.resolve() for drawing in drawings}:
-        raise InputError(f'Drawing into {out} would overwrite the images. Choose another folder.')
-    if out.is_file():
-        raise InputError(f'{out} is a file; the drawings need a folder.')
+    drawings = [folder.path / file.relative_to(root) for file in absolute]
+    if {file.resolve() for file in absolute} & {drawing.resolve() for drawing in drawings}:
+        raise InputError(
+            f'Drawing into {folder.path} would overwrite the images. Choose another folder.'
+        )
+    folder.check_free(drawings)
     return dict(zip(files, drawings, strict=True))
 
 
-def _draw(file: Path, boxes: list[Box], target: Path) -> None:
+def _draw(file: str, boxes: list[Box], font_file: str, target: Path) -> None:
     image = Image.fromarray(load_pixels(file)[..., ::-1])
     size = max(max(image.size) // 50, 10)
-    font = ImageFont.truetype(font_manager.findfont('DejaVu Sans'), size)
+    font = ImageFont.truetype(font_file, size)
     canvas = ImageDraw.Draw(image)
     for box in reversed(boxes):  # The best on top.
         colour, corner = to_hex(box.colour), (box.corners[0], box.corners[1])
         canvas.rectangle(box.corners, outline=colour, width=size // 6 + 1)
         canvas.rectangle(canvas.textbbox(corner, box.caption, font), fill=colour)
         canvas.text(corner, box.caption, fill='black', font=font)
-    with replacing(target) as partial:
-        image.save(partial, Image.registered_extensions().get(target.suffix.lower(), 'PNG'))
+    image.save(target, Image.registered_extensions().get(target.suffix.lower(), 'PNG'))

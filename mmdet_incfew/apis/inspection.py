@@ -8,11 +8,12 @@ from mmdet.registry import DATASETS
 from mmengine.config import Config
 from mmengine.registry import init_default_scope
 
-from ..core import ClassList, InputError
+from ..core import InputError
 from ..core.anchors import cluster_anchors, mean_best_iou
 from ..core.config_tree import nodes_of_type, source_datasets
-from ..datasets.records import records_of
+from ..datasets.records import classes_of, records_of
 from ..engine import resolve
+from .captions import captions_for
 from .pictures import draw_grid, pseudo_label_panels, save_figure
 
 
@@ -30,13 +31,12 @@ def picture_pseudo_labels(cfg: Config, out: Path, count: int, seed: int) -> None
     if not labellers:
         raise InputError('This config trains on no PseudoLabelDataset.')
     dataset = DATASETS.build(labellers[0])
-    panels = pseudo_label_panels(
-        records_of(dataset), ClassList(dataset.metainfo['classes']), count, seed
-    )
+    captions, font = captions_for(classes_of(dataset))
+    panels = pseudo_label_panels(records_of(dataset), captions, count, seed)
     if not panels:
         raise InputError('The old model found nothing in these images.')
     save_figure(
-        draw_grid(panels, min(4, len(panels)), 'Green: true. Blue: kept. Red: dropped.'), out
+        draw_grid(panels, min(4, len(panels)), font, 'Green: true. Blue: kept. Red: dropped.'), out
     )
 
 

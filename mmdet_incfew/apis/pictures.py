@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -15,6 +16,7 @@ from ..core import ClassList, InputError
 from ..core.files import replacing
 from ..inference import Detections, LoadImageAsLabelled, Predictor
 from ..inference.predictor import image_record
+from .captions import captions_for
 
 PANEL_INCHES = 3.2
 MOST_PANELS = 120
@@ -52,7 +54,7 @@ def save_figure(figure: Figure, path: Path) -> None:
     print(f'Saved {path}')
 
 
-def draw_grid(panels: Sequence[Panel], columns: int, title: str = '') -> Figure:
+def draw_grid(panels: Sequence[Panel], columns: int, font: str, title: str = '') -> Figure:
     if len(panels) > MOST_PANELS:
         raise InputError(f'A picture holds up to {MOST_PANELS} panels, not {len(panels)}.')
     rows = -(-len(panels) // columns)
@@ -71,12 +73,12 @@ def draw_grid(panels: Sequence[Panel], columns: int, title: str = '') -> Figure:
             )
             background = dict(facecolor=box.colour, edgecolor='none', pad=1, alpha=0.85)
             style: dict[str, Any] = dict(fontsize=7, va='top', bbox=background, parse_math=False)
-            axes.text(x1, y1, box.caption, in_layout=False, **style)
+            axes.text(x1, y1, box.caption, font=Path(font), in_layout=False, **style)
     return figure
 
 
 def pseudo_label_panels(
-    records: Iterable[Mapping[str, Any]], classes: ClassList, count: int, seed: int
+    records: Iterable[Mapping[str, Any]], captions: Sequence[str], count: int, seed: int
 ) -> list[Panel]:
     """A random sample of a `PseudoLabelDataset`'s images on which the old model found something."""
     found = [
@@ -86,7 +88,7 @@ def pseudo_label_panels(
     ]
 
     def drawn(box: Mapping[str, Any], colour: str) -> Box:
-        name = classes[box['bbox_label']]
+        name = captions[box['bbox_label']]
         if 'score' not in box:
             return Box(box['bbox'], name, TRUE_COLOUR)
         return Box(box['bbox'], f'{name} {box["score"]:.2f}', colour)
@@ -102,10 +104,9 @@ def pseudo_label_panels(
     ]
 
 
-def detection_boxes(found: Detections, classes: ClassList, palette: ClassList) -> list[Box]:
-    """Labels index `classes`, and a class's colour follows its place in `palette`."""
+def detection_boxes(found: Detections, captions: Sequence[str]) -> list[Box]:
     return [
-        Box(corners, f'{classes[label]} {score:.2f}', class_colour(palette.index(classes[label])))
+        Box(corners, f'{captions[label]} {score:.2f}', class_colour(label))
         for corners, score, label in zip(*(column.tolist() for column in found), strict=True)
     ]
 
@@ -115,12 +116,14 @@ def picture_checkpoints(
 ) -> None:
     """A column for each titled checkpoint and a row for each image. A class has one colour."""
     predictors = [Predictor(path, score_thr=score_thr) for path in checkpoints.values()]
-    classes = ClassList.distinct(name for each in predictors for name in each.classes)
+    classes = ClassList.joined(each.classes for each in predictors)
+    captions, font = captions_for(classes)
     columns = []
     for title, predictor in zip(checkpoints, predictors, strict=True):
+        labels = torch.tensor(predictor.classes.positions_in(classes))
         panels = [Panel(image, title if row == 0 else '') for row, image in enumerate(images)]
         for panel, found in zip(panels, predictor.predict(images), strict=True):
-            panel.boxes = detection_boxes(found, predictor.classes, classes)
+            panel.boxes = detection_boxes(found._replace(labels=labels[found.labels]), captions)
         columns.append(panels)
     rows = zip(*columns, strict=True)
-    save_figure(draw_grid([panel for row in rows for panel in row], len(columns)), out)
+    save_figure(draw_grid([panel for row in rows for panel in row], len(columns), font), out)

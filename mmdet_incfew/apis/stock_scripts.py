@@ -1,6 +1,5 @@
 """Runs mmdet's own train and test scripts, with all their flags, on our runner."""
 
-import gc
 from argparse import Namespace
 from collections.abc import Callable
 from importlib.util import module_from_spec, spec_from_file_location
@@ -9,6 +8,7 @@ from typing import Any
 
 import mmdet
 
+from ..collector import freeze_imports
 from ..engine.runner import EXIT_IF_FINISHED
 from .commands import plain_errors
 
@@ -37,6 +37,6 @@ def _run(name: str, options: Callable[[Namespace], dict[str, Any]]) -> None:
     args = script.parse_args()
     args.cfg_options = {'runner_type': 'IncFewRunner', **(args.cfg_options or {}), **options(args)}
     script.parse_args = lambda: args
-    gc.freeze()  # What the imports made need not be searched again, even at exit.
+    freeze_imports()
     with plain_errors():
         script.main()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from mmdet.registry import DATASETS
 from mmengine.config import Config
 from torch import Tensor
@@ -13,6 +14,7 @@ from ..core import ClassList, InputError
 from ..datasets.records import first_true_boxes, records_of
 from ..inference import Predictor
 from ..inference.roi_features import labelled_features
+from .captions import captions_for
 from .pictures import class_colour, save_figure
 
 MOST_CLASSES = 20  # There are no more colours.
@@ -43,7 +45,8 @@ def picture_templates(cfg: Config, out: Path, boxes_per_class: int) -> None:
         axes.scatter(
             star[0], star[1], s=320, marker='*', color=class_colour(index), ec='black', zorder=3
         )
-    for text in axes.legend(dots, [predictor.classes[label] for label in taught]).get_texts():
+    captions, font = captions_for(ClassList(predictor.classes[label] for label in taught))
+    for text in axes.legend(dots, captions, prop=FontProperties(fname=font)).get_texts():
         text.set_parse_math(False)
     save_figure(figure, out)
 

@@ -1,6 +1,8 @@
 """A checkpoint together with what it takes to run it: classes, model and test pipeline."""
 
 import copy
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -10,11 +12,12 @@ import torch
 from mmdet.registry import DATASETS
 from mmengine.config import Config
 
-from ..core import ClassList, InputError
+from ..core import ClassList, InputError, files
+from ..core.config_text import config_text
 from ..core.config_tree import Node, set_class_count, source_datasets, type_name, walk
-from ..core.files import replacing
-from .embedded_config import check_registered_types, config_text
+from .allowed_types import make_safe
 from .model_zoo import zoo_config
+from .own_model import misnamed_head, untrained, wrong_names
 from .reading import Checkpoint, history_meta, read_checkpoint
 
 # These differ from mmdet's own only in how they train. Each lists the arguments that it adds.
@@ -22,6 +25,7 @@ STOCK_TWINS = {
     'CIoUYOLOV3Head': ('YOLOV3Head', ('box_loss_weight', 'ignore_iof_thr')),
     'FewShotFasterRCNN': ('FasterRCNN', ('cache_gb',)),
 }
+Replacing = Callable[[Path], AbstractContextManager[Path]]
 SCHEDULE_KEYS = ('max_epochs', 'max_iters')
 
 
@@ -57,20 +61,21 @@ class DetectorFile:
                 f'{config or checkpoint.path} holds no mmdet 3 config with a model and a test '
                 'pipeline. Give that config as a file (--config, or old_config).'
             )
-        model = copy.deepcopy(cfg.model)
-        for node in walk(model):
-            if node.get('init_cfg'):
-                node['init_cfg'] = None
+        model = untrained(cfg.model)
         if not config:
-            check_registered_types([model, pipeline], checkpoint.path)
-        classes = checkpoint.classes or (_configured_classes(cfg) if config else None)
-        classes = classes or checkpoint.named_classes()
+            make_safe([model, pipeline], checkpoint.path)
+        configured = _configured_classes(cfg) if config else ClassList()
+        if (count := misnamed_head(checkpoint, model)) and len(configured) != count:
+            raise wrong_names(checkpoint, count)
+        if count or not checkpoint.classes:
+            checkpoint.classes = configured
+        classes = checkpoint.named_classes()
         set_class_count(model, len(classes))
         loop = cfg.get('base_schedule') or cfg.get('train_cfg') or {}
         schedule = {key: loop[key] for key in SCHEDULE_KEYS if isinstance(loop.get(key), int)}
         return cls(checkpoint, classes, model, pipeline, schedule, self_contained=not config)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, replacing: Replacing = files.replacing) -> None:
         """Writes the weights, and a config with no data path and the fewest of our modules."""
         model = copy.deepcopy(self.model)
         for node in walk(model):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..core import ClassList, InputError
 from .class_layouts import ClassLayout, class_layouts
+from .own_model import lost_tensors
 from .reading import Checkpoint
 
 
@@ -18,8 +19,8 @@ def fit_weights(
 
     Rows of classes that the checkpoint knows are moved to their new places. The model's own values
     fill the rows of new classes, and modules with a true `starts_neutral` (those that change no
-    output until trained). A model that adds classes in another way has an `inherit` method. Any
-    other difference raises an `InputError`.
+    output until trained) that the checkpoint's own model did not have. A model that adds classes
+    in another way has an `inherit` method. Any other difference raises an `InputError`.
     """
     fresh = model.state_dict()
     stored = {key: value for key, value in checkpoint.weights.items() if _is_weight(key)}
@@ -35,12 +36,19 @@ def fit_weights(
                 f'{type(model).__name__} has no head that can grow. YOLOv3, Faster R-CNN, '
                 'RetinaNet, FCOS, ATSS and RTMDet can.'
             )
+    neutral: dict[str, Tensor] = {}
     for name, module in model.named_modules():
         own_keys = module.state_dict(prefix=f'{name}.') if _starts_neutral(module) else {}
-        stored.update({key: fresh[key] for key in own_keys if key not in stored})
+        neutral |= {key: fresh[key] for key in own_keys if key not in stored}
         if isinstance(module, NormedLinear) and module.bias is None:
             # A linear classifier becomes a cosine one: its rows keep their directions.
             stored.pop(f'{name}.bias', None)
+    if neutral and (lost := lost_tensors(checkpoint)):
+        raise InputError(
+            f'{checkpoint.path} is not whole: {len(lost)} tensors of its own model are missing '
+            f'(first: {lost[0]}).'
+        )
+    stored |= neutral
     _check_fit(checkpoint.path, stored, fresh)
     fitted = OrderedDict((key, stored.get(key, value)) for key, value in fresh.items())
     fitted._metadata = fresh._metadata  # type: ignore[attr-defined]

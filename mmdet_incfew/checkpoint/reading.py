@@ -13,8 +13,8 @@ from mmengine.runner.checkpoint import CheckpointLoader
 from torch import Tensor
 
 from ..core import ClassList, InputError
+from ..core.config_text import parse_config
 from ..core.files import read_text
-from .embedded_config import parse_config
 
 META_KEY = 'incfew'
 FORMAT_VERSION = 2  # Adds `FewShots` to each verifier. A file of format 1 loads with neutral ones.
@@ -30,6 +30,10 @@ class Checkpoint:
     @property
     def meta(self) -> dict[str, Any]:
         return self.content.get('meta') or {}
+
+    @property
+    def format(self) -> int:
+        return self.meta.get(META_KEY, {}).get('format', FORMAT_VERSION)
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:
@@ -62,8 +66,8 @@ class Checkpoint:
     def config(self) -> Config:
         """The config that it was trained with. Empty if the file holds none that is readable."""
         try:
-            return parse_config(self.meta.get('cfg') or '')
-        except SyntaxError:
+            return Config(parse_config(self.meta.get('cfg') or ''))
+        except SyntaxError, ValueError, KeyError, TypeError, RecursionError, MemoryError:
             return Config()
 
 
@@ -110,10 +114,9 @@ def read_checkpoint(location: str | Path) -> Checkpoint:
     if not isinstance(weights, dict) or not any(isinstance(w, Tensor) for w in weights.values()):
         raise InputError(f'{path} is not an mmdet checkpoint: it has no state_dict.')
     checkpoint = Checkpoint(path, content)
-    version = checkpoint.meta.get(META_KEY, {}).get('format', FORMAT_VERSION)
-    if version > FORMAT_VERSION:
+    if checkpoint.format > FORMAT_VERSION:
         raise InputError(
-            f'{path} has checkpoint format {version}; this mmdet_incfew reads up to '
+            f'{path} has checkpoint format {checkpoint.format}; this mmdet_incfew reads up to '
             f'{FORMAT_VERSION}. Upgrade mmdet_incfew.'
         )
     return checkpoint

@@ -1,12 +1,19 @@
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 from .errors import InputError, did_you_mean
 
 
-def name_key(name: str) -> str:
-    """Spellings with the same key are one class."""
+def spelling(name: str) -> str:
+    """Without regard to case or surplus spaces."""
     return ' '.join(unicodedata.normalize('NFC', name).casefold().split())
+
+
+def name_key(name: str) -> str:
+    """Names with the same key are one class. Some tools write `_` or `-` for a space."""
+    return re.sub(r'(?<=[^\W_])[_-](?=[^\W_])', ' ', spelling(name))
 
 
 class ClassList:
@@ -20,22 +27,23 @@ class ClassList:
             names = [names]
         self.names = tuple(str(name).strip() for name in names)
         self._positions: dict[str, int] = {}
+        self._alike: dict[str, int] = {}
         for position, name in enumerate(self.names):
             if not name:
                 raise InputError(f'A class has no name in {list(self.names)}.')
-            if self._positions.setdefault(name_key(name), position) != position:
+            # A stored model may have both `stop sign` and `stop_sign`, and keeps them apart.
+            self._alike.setdefault(name_key(name), position)
+            if self._positions.setdefault(spelling(name), position) != position:
                 raise InputError(f'The class {name!r} is listed twice.')
 
     @classmethod
-    def distinct(cls, names: Iterable[str]) -> ClassList:
+    def joined(cls, lists: Iterable[Iterable[str]]) -> ClassList:
         """Each class once, in the first spelling met."""
-        spellings: dict[str, str] = {}
-        for name in names:
-            spellings.setdefault(name_key(name), name)
-        return cls(spellings.values())
+        return reduce(cls.__add__, lists, cls())
 
     def find(self, name: str) -> int | None:
-        return self._positions.get(name_key(name))
+        position = self._positions.get(spelling(name))
+        return self._alike.get(name_key(name)) if position is None else position
 
     def index(self, name: str, where: str = 'the classes') -> int:
         position = self.find(name)
@@ -48,7 +56,7 @@ class ClassList:
         return [other.find(name) for name in self]
 
     def __add__(self, other: Iterable[str]) -> ClassList:
-        return ClassList.distinct([*self, *other])
+        return ClassList([*self, *(ClassList(other) - self)])
 
     def __sub__(self, other: ClassList) -> ClassList:
         return ClassList(name for name in self if name not in other)
@@ -69,7 +77,7 @@ class ClassList:
         return len(self.names)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ClassList) and self._positions == other._positions
+        return isinstance(other, ClassList) and self.positions_in(other) == list(range(len(other)))
 
     def __str__(self) -> str:
         return ', '.join(self.names)

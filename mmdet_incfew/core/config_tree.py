@@ -42,7 +42,8 @@ def set_class_count(model: Node, count: int) -> None:
 
 
 def class_count(detector: Node) -> int:
-    return _class_counters(detector)[0]['num_classes']
+    """0 if it states none."""
+    return next((node['num_classes'] for node in _class_counters(detector)), 0)
 
 
 def _class_counters(model: Node) -> list[Node]:
@@ -57,7 +58,26 @@ def branch_steps(model: Node) -> list[Node]:
 
 def base_detector(model: Node) -> Node:
     """The model itself, or the one that its branches grew on."""
-    return model['detector'] if branch_steps(model) else model
+    if not branch_steps(model):
+        return model
+    beside = {key: part for key, part in model.items() if key not in ('type', 'detector', 'steps')}
+    return type(model)({**model['detector'], **beside}) if beside else model['detector']
+
+
+def nested_branches(model: Node) -> Node:
+    """A model with branches as a checkpoint holds it, with the whole base under `detector`."""
+    if not (steps := branch_steps(model)):
+        return model
+    return type(model)(type=model['type'], detector=base_detector(model), steps=steps)
+
+
+def flat_branches(model: Node) -> Node:
+    """The same as a config file holds it: the base's parts are where mmdet's tools expect them."""
+    if not (steps := branch_steps(model)):
+        return model
+    parts = dict(base_detector(model))
+    detector = dict(type=parts.pop('type'))
+    return type(model)(type=model['type'], detector=detector, steps=steps, **parts)
 
 
 def final_test_cfg(model: Node) -> Node:

@@ -1,12 +1,12 @@
 """One image's boxes, and how overlapping ones settle."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import batched_nms, box_area, box_iou
+from torchvision.ops import batched_nms, box_area, box_iou, clip_boxes_to_image
 
 NMS_IOU, VOTE_IOU = 0.45, 0.62
 SURE, SAME_OBJECT_IOU = 0.5, 0.5
@@ -25,6 +25,11 @@ class Detections(NamedTuple):
     @classmethod
     def joined(cls, parts: Iterable[Detections]) -> Detections:
         return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def clipped(boxes: Tensor, shape: Sequence[int]) -> Tensor:
+    """To an image of this height and width. YOLO heads leave that undone."""
+    return clip_boxes_to_image(boxes, (shape[0], shape[1]))
 
 
 def voted(found: Detections) -> Detections:

@@ -1,9 +1,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from .terminal import printable
+
 
 class InputError(ValueError):
     """A fault in what the user gave us. The commands print it without a traceback."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 def did_you_mean(name: str, choices: Iterable[str], most_listed: int = 25) -> str:

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -29,6 +30,11 @@ def drop_partials(folder: Path) -> None:
     """Removes what `replacing` was writing when its process was killed."""
     for file in folder.glob(f'{PARTIAL}*'):
         file.unlink(missing_ok=True)
+
+
+def digest(path: str | Path) -> str:
+    with open(path, 'rb') as file:
+        return hashlib.file_digest(file, 'sha256').hexdigest()
 
 
 def read_text(path: Path) -> str:

@@ -6,6 +6,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .terminal import printable
+
 
 def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A Markdown table that also reads well in a log. Cells are never taken for markup."""
@@ -13,7 +15,7 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str
     for column, title in enumerate(header):
         table.add_column(Text(title), justify='right' if column else 'left')
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     text = StringIO()
     Console(file=text, width=250, color_system=None).print(table)
     return text.getvalue().strip()

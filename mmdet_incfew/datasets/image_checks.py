@@ -1,17 +1,19 @@
 """Names a bad image now, before a worker meets it in the middle of a run."""
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from mmengine.dist import get_dist_info
 
 from ..core import InputError
+from ..core.files import digest
+from ..core.images import opened_image, read_pixels, stored_size
 from ..inference.image_loading import resized_after_labelling
-from .readers.annotations import Record, opened_image
+from .readers.annotations import Record
 
-# Other formats may need the user's own loader.
+# In another dataset's records, other formats may need the user's own loader.
 DECODED = ('.jpg', '.jpeg', '.png', '.bmp', '.webp')
 
 
@@ -29,7 +31,7 @@ def check_pixels(records: Iterable[Record]) -> None:
     """That they decode, at the size that they were labelled at. Ranks share the work."""
     shapes = {record['img_path']: record.get('labelled_shape') for record in records}
     _check_paths(shapes)
-    ours = [path for path in shapes if '://' not in path and path.lower().endswith(DECODED)]
+    ours = [p for p in shapes if '://' not in p and (shapes[p] or p.lower().endswith(DECODED))]
     rank, world_size = get_dist_info()
     with ThreadPoolExecutor() as pool:
         found = pool.map(lambda path: _fault(path, shapes[path]), ours[rank::world_size])
@@ -41,11 +43,36 @@ def check_pixels(records: Iterable[Record]) -> None:
 
 def _fault(path: str, labelled: tuple[int, int] | None) -> InputError | None:
     try:
-        with opened_image(Path(path)) as image:
-            if labelled and sorted(labelled) != sorted(image.size):
-                return resized_after_labelling(path, image.size[::-1], labelled)
-            image.draft('L', (1, 1))  # A JPEG then decodes at an eighth of its size.
-            image.load()
+        width, height, _ = stored_size(path)
+        if labelled and sorted(labelled) != sorted((width, height)):
+            return resized_after_labelling(path, (height, width), labelled)
+        try:
+            with opened_image(path) as image:
+                image.draft('L', (1, 1))  # A JPEG then decodes at an eighth of its size.
+                image.load()
+        except InputError:
+            if not labelled:
+                raise
+            read_pixels(path)  # Our own loader forgives a little more.
     except InputError as error:
         return error
     return None
+
+
+def shared_images(first: Iterable[Record], second: Iterable[Record]) -> tuple[set[str], set[str]]:
+    """The paths in each whose image is in the other too, as the same file or as a copy."""
+    by_size: dict[int, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
+    for side, records in enumerate((first, second)):
+        for path in (record['img_path'] for record in records if '://' not in record['img_path']):
+            by_size[os.path.getsize(path)][side].add(path)
+    ours, theirs = set[str](), set[str]()
+    for left, right in by_size.values():
+        if left == right:
+            ours |= left
+            theirs |= right
+        elif left and right:
+            contents = {path: digest(path) for path in left | right}
+            both = {contents[path] for path in left} & {contents[path] for path in right}
+            ours.update(path for path in left if contents[path] in both)
+            theirs.update(path for path in right if contents[path] in both)
+    return ours, theirs

@@ -11,7 +11,7 @@ from mmengine.logging import print_log
 from torchvision.ops import box_iou
 
 from ..core import ClassList, InputError
-from ..core.class_list import name_key
+from ..core.class_list import spelling
 from ..core.shots import draw_shots, too_few_boxes
 from .readers.annotations import Record
 from .records import relabel
@@ -91,7 +91,7 @@ class KShotDataset(LabelWrapper):
         by_image = defaultdict(list)
         for shot in pool:
             by_image[records[shot[0]]['img_path']].append(shot)
-        return draw_shots(by_image, self.shots, f'{self.seed} {name_key(name)}')
+        return draw_shots(by_image, self.shots, f'{self.seed} {spelling(name)}')
 
     def _follow(
         self, listed: list[Listed], name: str, pool: list[Shot], records: list[Record]

@@ -38,6 +38,11 @@ def describe_counts(counts: Counter[str]) -> str:
     return ', '.join(f'{name} ({count})' for name, count in counts.most_common())
 
 
+def classes_of(dataset: Any) -> ClassList:
+    described = dataset.metainfo  # A ConcatDataset may give a list.
+    return ClassList((described[0] if isinstance(described, list) else described)['classes'])
+
+
 def records_of(dataset: Any) -> Iterator[Record]:
     return (dataset.get_data_info(index) for index in range(len(dataset)))
 

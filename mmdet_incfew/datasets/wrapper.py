@@ -41,7 +41,7 @@ class LabelWrapper(NamedDataset):
     def load_data_list(self) -> list[Record]:
         parts = _build_parts(self.__dict__.pop('_wrapped'))
         named = [ClassList(part.metainfo['classes']) for part in parts]
-        classes = ClassList.distinct(name for names in named for name in names)
+        classes = ClassList.joined(named)
         records: list[Record] = []
         for index, (part, names) in enumerate(zip(parts, named, strict=True)):
             own = list(records_of(part)) if part.serialize_data else part.data_list

@@ -9,6 +9,7 @@ from mmengine.device import get_device
 from mmengine.logging import print_log
 
 from ..checkpoint import Checkpoint, checkpoint_path, read_checkpoint
+from ..checkpoint.own_model import misnamed_head, own_model, wrong_names
 from ..core import ClassList, InputError
 from ..core.config_tree import Node, nodes_of_type, set_class_count, type_name, walk
 from ..upstream.checkpoint_order import SaveFirstCheckpointHook
@@ -33,6 +34,10 @@ def resolve(cfg: Config) -> Config:
     resolve_data.prepare_sources(cfg)
     old_model = read_checkpoint(cfg.load_from) if cfg.get('load_from') else None
     if old_model:
+        if count := misnamed_head(old_model, own_model(old_model)):
+            if task or cfg.get('branch') is not None:
+                raise wrong_names(old_model, count)
+            old_model.classes = ClassList()  # The config's names hold, as in mmdet.
         cfg.load_from = old_model.path
         resolve_data.set_old_model(cfg, old_model.path)
         _skip_pretrained_weights(cfg.model)

@@ -79,9 +79,10 @@ def classes_after_pseudo_labels(cfg: Config) -> tuple[ClassList, ClassList]:
 
 def set_classes(cfg: Config, classes: ClassList, new: ClassList, task: Task | None) -> None:
     if task and cfg.get('train_dataloader'):
-        keep = classes if task.labels == 'all' else new
+        taught = ClassList((cfg.get('branch') or {}).get('more_shots') or ()) + new
+        keep = classes if task.labels == 'all' else taught
         # Shots of the old classes may come from any image.
-        images_with = keep if task.shots else new
+        images_with = keep if task.shots else taught
         subset = dict(type='ClassSubsetDataset', keep=list(keep), images_with=list(images_with))
         _wrap_source(cfg.train_dataloader, subset)
         if task.shots:

@@ -1,7 +1,7 @@
 import copy
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,11 @@ from mmengine.runner import Runner
 from torch import nn
 
 from ..checkpoint import fit_weights, read_checkpoint
-from ..core.files import drop_partials, replacing
-from ..datasets.image_checks import check_images, check_pixels
+from ..core.config_text import config_text
+from ..core.config_tree import flat_branches
+from ..core.files import drop_partials, replacing, write_text
+from ..core.owned_folder import locked
+from ..datasets.image_checks import check_images, check_pixels, shared_images
 from ..datasets.readers.annotations import Record
 from ..datasets.records import records_of
 from ..models.layers.roi_align import gather_rois
@@ -49,23 +52,44 @@ class IncFewRunner(Runner):
         return super().from_cfg(cfg)
 
     def train(self) -> nn.Module:
+        with locked(Path(self.work_dir)) if self.rank == 0 else nullcontext():
+            self._prepare_training()
+            return super().train()
+
+    def _prepare_training(self) -> None:
         # Cheapest first: building the training data may run the old model on every image.
         for hook in self.hooks:
             if isinstance(hook, FreezeScheduleHook):
                 hook.check(detector_of(self))
             if isinstance(hook, ClassGrowthHook) and self._load_from:
                 fit_weights(read_checkpoint(self._load_from), detector_of(self), hook.classes)
-        if self._val_loop is not None:
-            check_pixels(_records(self.val_dataloader.dataset))
+        held_out = list(_records(self.val_dataloader.dataset)) if self._val_loop is not None else []
+        check_pixels(held_out)
         if self._train_loop is not None:
             check_pixels(_records(self.train_dataloader.dataset))
+        if held_out and self._train_loop is not None:
+            _, seen = shared_images(_records(self.train_dataloader.dataset), held_out)
+            if seen:
+                self.logger.warning(
+                    f'{len(seen)} of {len(held_out)} validation images are training images too, '
+                    'so AP will be too high.'
+                )
         drop_partials(Path(self.work_dir))
-        Runner.dump_config(self)
+        self._save_config()
         self.register_hook(FiniteHook())
         self.register_hook(FirstRankBuffersHook())
         if get_device() == 'cpu':
             gather_rois(self.model)
-        return super().train()
+
+    @master_only
+    def _save_config(self) -> None:
+        plain = self.cfg.to_dict()
+        if isinstance(plain.get('model'), dict):
+            plain['model'] = flat_branches(plain['model'])
+        name = Path(self.cfg.filename).stem if self.cfg.filename else self.timestamp
+        target = Path(self.work_dir, f'{name}.py')
+        if not self.cfg.filename or target.resolve() != Path(self.cfg.filename).resolve():
+            write_text(target, config_text(plain))  # The user's own file stays as it is.
 
     def test(self) -> dict[str, float]:
         if self._test_loop is not None:

@@ -12,6 +12,7 @@ from mmengine.logging import print_log
 from torchvision.ops import box_iou
 
 from ..core import ClassList, InputError
+from ..core.detections import clipped
 from ..core.tables import format_table, percent
 
 # A figure for each class, or None where the class has no true box.
@@ -68,6 +69,8 @@ class OldNewMetric(BaseMetric):
             if 'bboxes' not in sample.get('gt_instances', {}):
                 raise InputError('The test pipeline needs LoadAnnotations, after Resize.')
             found = sample['pred_instances']
+            if 'ori_shape' in sample:  # As `detect` and the report have them.
+                found = {**found, 'bboxes': clipped(found['bboxes'], sample['ori_shape'])}
             true, ignored = Boxes.of(sample['gt_instances']), Boxes.of(sample['ignored_instances'])
             scores = found['scores'].float().cpu().numpy()
             proposed = _proposed(true, sample.get('pred_proposals'))

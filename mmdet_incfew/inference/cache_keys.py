@@ -1,32 +1,25 @@
-"""Where frozen work is kept, and what tells one piece of it from another."""
+"""What tells one piece of frozen work from another."""
 
 import hashlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
-from platformdirs import user_cache_path
 from torch import Tensor
 
 from ..core import InputError
 from ..version import __version__
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get('INCFEW_CACHE') or user_cache_path('mmdet_incfew'))
-
-
-def unusable_cache(path: Path, error: Exception) -> InputError:
-    return InputError(
-        f'Cannot use the cache {path}: {error}. Delete it, or set INCFEW_CACHE to move it.'
-    )
+from .image_loading import LOADING_KEYS
 
 
 def fingerprint(settings: Any, tensors: Mapping[str, Tensor]) -> str:
     """Changes with the settings, the tensors and our version."""
-    digest = hashlib.sha256(repr([__version__, settings]).encode())
+    return content_key([__version__, settings], tensors)
+
+
+def content_key(settings: Any, tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(ascii(settings).encode())
     for key, tensor in sorted(tensors.items()):
         digest.update(key.encode())
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
@@ -40,5 +33,5 @@ def image_key(record: Mapping[str, Any]) -> str:
         stat = os.stat(path)
     except OSError as error:
         raise InputError(f'Cannot read the image {path}: {error.strerror}.') from None
-    state = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, record.get('labelled_shape'))
+    state = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, *map(record.get, LOADING_KEYS))
     return ascii((path, *state))

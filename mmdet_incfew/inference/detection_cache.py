@@ -11,7 +11,8 @@ from mmengine import dist
 from mmengine.logging import print_log
 from rich.progress import track
 
-from .cache_keys import cache_folder, image_key, unusable_cache
+from ..core.caches import cache_entry, unusable_cache
+from .cache_keys import image_key
 from .predictor import Detections, Predictor
 
 IMAGES_PER_WRITE = 256
@@ -28,9 +29,8 @@ def detect_once(
     keys = [image_key(record) for record in records]
     rank, world_size = dist.get_dist_info()
     share = dict(list(dict(zip(keys, records, strict=True)).items())[rank::world_size])
-    path = cache_folder() / 'detections' / f'{predictor.fingerprint}.sqlite'
+    path = cache_entry('detections', f'{predictor.fingerprint}.sqlite')
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT_FOR_LOCK)) as database:
             found = _fill(database, predictor, share, title)
     except (OSError, sqlite3.Error) as error:

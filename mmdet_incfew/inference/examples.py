@@ -10,7 +10,6 @@ from mmengine.dataset import pseudo_collate
 from rich.progress import track
 from torch.nn import functional
 
-from ..core import InputError
 from ..core.evidence import PLENTY_OF_BOXES
 from ..core.verifier import Example
 from ..models.detectors.base_proposals import detect_and_propose, roi_features
@@ -41,8 +40,6 @@ def collect_examples(
     most: int,
 ) -> list[Example]:
     """Examples from up to `most` images of each class in `counts`: labels and their boxes."""
-    if absent := [label for label, count in counts.items() if not count]:
-        raise InputError(f'The training data has no plain box of class number {absent[0]}.')
     few = step.branch is None or min(counts.values()) < PLENTY_OF_BOXES
 
     def example(record: Record) -> Example:

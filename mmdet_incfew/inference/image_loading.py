@@ -1,11 +1,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from mmcv.transforms import LoadImageFromFile
 from mmdet.registry import TRANSFORMS
 
 from ..core import InputError
 from ..core.config_tree import type_name
+from ..core.images import damaged, read_pixels
+
+LOADING_KEYS = ('labelled_shape', 'labelled_as_stored')
 
 
 @TRANSFORMS.register_module()
@@ -13,24 +17,28 @@ class LoadImageAsLabelled(LoadImageFromFile):
     """Loads an image the way up that it was labelled, and names a file that cannot be read.
 
     Some labelling tools obey a photo's EXIF rotation and some do not. The record's
-    `labelled_shape`, where it has one, tells which did.
+    `labelled_shape` and `labelled_as_stored`, where it has them, tell which did.
     """
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._unrotated = LoadImageFromFile(**{**kwargs, 'color_type': 'color_ignore_orientation'})
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         path, labelled = results['img_path'], results.get('labelled_shape')
-        try:
-            results = super().transform(results)
-        except Exception as error:  # OpenCV and mmcv raise their own types, and assertions.
-            raise InputError(f'The image {path} is missing or damaged.') from error
+        if self.color_type != 'color' or self.backend_args or self.file_client_args:
+            results = self._load_as_mmcv_does(results)
+        else:
+            pixels = read_pixels(path, results.get('labelled_as_stored', False))
+            if labelled and pixels.shape[:2] != labelled:
+                pixels = read_pixels(path, as_stored=True)
+            results['img'] = pixels.astype(np.float32) if self.to_float32 else pixels
+            results['img_shape'] = results['ori_shape'] = pixels.shape[:2]
         if labelled and results['img_shape'] != labelled:
-            results = self._unrotated.transform(results)
-            if results['img_shape'] != labelled:
-                raise resized_after_labelling(path, results['img_shape'], labelled)
+            raise resized_after_labelling(path, results['img_shape'], labelled)
         return results
+
+    def _load_as_mmcv_does(self, results: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return super().transform(results)
+        except Exception as error:  # OpenCV and mmcv raise their own types, and assertions.
+            raise damaged(results['img_path']) from error
 
 
 def resized_after_labelling(path: str, shape: Sequence[int], labelled: Sequence[int]) -> InputError:

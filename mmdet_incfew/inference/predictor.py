@@ -1,8 +1,8 @@
 """The one batched predictor."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 from itertools import batched
 from pathlib import Path
@@ -11,23 +11,24 @@ from typing import Any
 import torch
 from mmcv.transforms import Compose
 from mmdet.models import BaseDetector
-from mmdet.registry import MODELS
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 
 from ..checkpoint import fit_weights
 from ..checkpoint.detector_file import DetectorFile
+from ..checkpoint.own_model import build_model
+from ..core import InputError
 from ..core.config_tree import final_test_cfg
-from ..core.detections import Detections
+from ..core.detections import Detections, clipped
 from ..core.precision import has_bfloat16
 from ..models.fast_inference import speed_up
 from .batches import BATCH_SIZE, Sample, predict_in_batches
 from .cache_keys import fingerprint
-from .image_loading import loading_as_labelled
+from .image_loading import LOADING_KEYS, loading_as_labelled
 
 LOADED_AT_ONCE = 64
-IMAGE_KEYS = ('img_path', 'labelled_shape')
+Image = str | Path | Mapping[str, Any]
 
 
 class Predictor:
@@ -76,9 +77,7 @@ class Predictor:
 
     @cached_property
     def model(self) -> BaseDetector:
-        # Building draws random weights, which must not shift a training run's random stream.
-        with torch.random.fork_rng(devices=[]), DefaultScope.overwrite_default_scope('mmdet'):
-            model = revert_sync_batchnorm(MODELS.build(copy.deepcopy(self._model_cfg)))
+        model = revert_sync_batchnorm(build_model(self._model_cfg))
         model.load_state_dict(fit_weights(self.checkpoint, model, self.classes))
         model = model.to(self.device).eval()
         return speed_up(model) if self.fast else model
@@ -88,31 +87,43 @@ class Predictor:
         with DefaultScope.overwrite_default_scope('mmdet'):
             return Compose(self._steps)
 
-    def predict(self, images: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[Detections]:
-        """Yields the detections for each path or dataset record, in order and in its pixels."""
+    def predict(
+        self, images: Sequence[Image], skip: Callable[[Any, InputError], None] | None = None
+    ) -> Iterator[Detections]:
+        """Yields the detections for each path or dataset record, in order and in its pixels.
+
+        Args:
+            skip: Is told of each image that cannot be read, which then gets no result.
+        """
         if images:
-            samples = self._load(images)
+            samples = self._load(images, skip)
             yield from predict_in_batches(self.model, samples, self._tidy, self.batch_size)
 
-    def _load(self, images: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[Sample]:
+    def _load(
+        self, images: Sequence[Image], skip: Callable[[Any, InputError], None] | None
+    ) -> Iterator[Sample]:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for records in batched(map(image_record, images), LOADED_AT_ONCE):
-                yield from list(pool.map(self.pipeline, records))
+            for some in batched(images, LOADED_AT_ONCE):
+                loads = [pool.submit(self.pipeline, image_record(image)) for image in some]
+                wait(loads)  # Loading beside the model would take its cores.
+                for image, load in zip(some, loads, strict=True):
+                    if skip and isinstance(fault := load.exception(), InputError):
+                        skip(image, fault)
+                    else:
+                        yield load.result()
 
     def _tidy(self, sample: Any) -> Detections:
         found = sample.pred_instances.cpu()
-        height, width = sample.ori_shape
-        # YOLO heads leave their boxes unclipped, and apply no threshold to the final score.
-        boxes = found.bboxes.clamp(min=0).minimum(torch.tensor([width, height, width, height]))
-        detections = Detections(boxes, found.scores, found.labels)
+        detections = Detections(clipped(found.bboxes, sample.ori_shape), found.scores, found.labels)
+        # YOLO heads apply no threshold to the final score.
         return detections.select(found.scores >= (self.score_thr or 0))
 
 
-def image_record(image: str | Path | Mapping[str, Any]) -> dict[str, Any]:
+def image_record(image: Image) -> dict[str, Any]:
     """What a test pipeline needs to load the image."""
     if isinstance(image, str | Path):
         image = dict(img_path=str(image))
-    return {key: image[key] for key in IMAGE_KEYS if key in image}
+    return {key: image[key] for key in ('img_path', *LOADING_KEYS) if key in image}
 
 
 def _with_thresholds(model: Any, score_thr: float | None, nms_iou: float | None) -> Any:

@@ -14,15 +14,23 @@ mmcv_ops.install()  # First: mmdet's models do not import without it.
 from . import (  # noqa: E402
     child_processes,
     config_inheritance,
+    config_writing,
     find_loader,
+    loose_loading,
     metric_pool,
+    option_spaces,
     safe_checkpoints,
     ssd_head,
+    thin_images,
 )
 
 child_processes.install()
 config_inheritance.install()
+config_writing.install()
 find_loader.install()
+loose_loading.install()
 metric_pool.install()
+option_spaces.install()
 safe_checkpoints.install()
 ssd_head.install()
+thin_images.install()

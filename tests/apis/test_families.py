@@ -104,7 +104,7 @@ def train_with_stock_mmdet(name, data, changes):
         test_cfg=dict(),
         test_evaluator=dict(type='CocoMetric'),
     )
-    Runner.from_cfg(Config(cfg, format_python_code=False)).train()
+    Runner.from_cfg(Config(cfg)).train()
     return 'stock/iter_150.pth'
 
 

@@ -78,7 +78,7 @@ def test_a_killed_run_resumes(kill, runs, monkeypatch):
     assert shots == {file: file.read_text() for file in shots}
     assert report == json.loads(Path('out/report.json').read_text())
     assert read_checkpoint('out').classes[-1] == 'star'
-    assert not list(Path('out').rglob('.*'))
+    assert [file.name for file in Path('out').rglob('.*')] == ['.incfew-files']
 
     finished = files('out')
     assert add_classes(*arguments, 'out', resume=True, device='cpu', **options) == report

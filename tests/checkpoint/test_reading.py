@@ -3,11 +3,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import CONFIGS, OLD
-from mmengine.config import Config
+from helpers import OLD
 
 from mmdet_incfew.checkpoint import read_checkpoint
-from mmdet_incfew.checkpoint.embedded_config import check_registered_types, parse_config
 from mmdet_incfew.core import InputError
 
 
@@ -33,16 +31,3 @@ def test_a_newer_format_is_refused():
     torch.save(dict(state_dict=dict(w=torch.ones(1)), meta=dict(incfew=dict(format=99))), 'new.pth')
     with pytest.raises(InputError, match='format 99'):
         read_checkpoint('new.pth')
-
-
-def test_an_embedded_config_reads_as_mmengine_wrote_it():
-    cfg = Config.fromfile(CONFIGS / 'few_shot/fsoic_r101_voc.py')
-    assert parse_config(cfg.pretty_text).to_dict() == cfg.to_dict()
-
-
-def test_an_embedded_config_runs_nothing():
-    cfg = parse_config("import os\na = open('made', 'w')\nb = dict(type='os.system')")
-    assert not Path('made').exists()
-    assert list(cfg) == ['b']
-    with pytest.raises(InputError, match=r'os\.system'):
-        check_registered_types(cfg.b, 'old.pth')

@@ -67,7 +67,7 @@ def test_a_cut_image_is_named_before_training(shapes, kind):
     data = Path(shutil.copytree(shapes.parent, 'data'), shapes.name).absolute()
     for name in ('0003.jpg', '0011.jpg'):
         image = data.with_suffix('') / name
-        image.write_bytes(image.read_bytes()[:-400])
+        image.write_bytes(image.read_bytes()[: image.stat().st_size // 2])
     cfg = tiny_rcnn('base', data, 'run', {'task': None, 'model.roi_head.bbox_head.num_classes': 3})
     cfg.train_dataloader.dataset.update(
         type=kind,

@@ -1,27 +1,5 @@
-import os
-
 import pytest
-import torch
 from mmengine.config import Config
-
-from mmdet_incfew.checkpoint import read_checkpoint
-from mmdet_incfew.core import InputError
-
-
-class Calls:
-    def __init__(self, *call):
-        self.call = call
-
-    def __reduce__(self):
-        return self.call
-
-
-@pytest.mark.parametrize('call', [(os.mkdir, ('made',)), (getattr, ('text', '__class__'))])
-def test_a_checkpoint_cannot_run_code(call):
-    torch.save(dict(state_dict=dict(w=torch.ones(1)), extra=Calls(*call)), 'bad.pth')
-    with pytest.raises(InputError, match=r'bad\.pth'):
-        read_checkpoint('bad.pth')
-    assert not os.path.exists('made')
 
 
 def test_a_users_config_inherits_ours(tmp_path):

@@ -1,5 +1,7 @@
+import copy
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
@@ -9,26 +11,33 @@ from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.registry import init_default_scope
 
+from ...checkpoint import checkpoint_path
 from ...checkpoint.detector_file import DetectorFile
 from ...core import ClassList, InputError
-from ...core.config_tree import base_detector, branch_steps, type_name
+from ...core.config_tree import base_detector, branch_steps, flat_branches, nodes_of_type, type_name
 from ...core.errors import check_choice
+from ...core.terminal import printable
 from ...datasets.records import records_of
-from ...engine.resolve_branch import added_classes
+from ...engine.resolve_branch import add_branch, added_classes
 from ...inference import Predictor
 from ...upstream.device_choice import using_device
+from ...upstream.global_state import callers_state_kept
 from .branch_recipe import fetch_encoder, limit_templates, plan_branch
-from .output_folder import OutputFolder
+from .output_folder import BY_THE_RUNNER, TRAINING_STATE, OutputFolder
 from .paper_recipe import plan_paper
 from .reporting import write_reports
 from .results import Comparison, summary
 from .step import Step, check_family
-from .survey import DataSet, choose_classes, doubts
+from .survey import DataSet, choose_classes, doubts, keep_apart
 from .training import fit_to_deadline, train
 
 Location = str | Path
 Report = dict[str, Any]
 SCARCE = 10
+UNSPLIT = (
+    'The validation images are the training images, so every figure is too high. Give --val a set '
+    'with other images.'
+)
 
 
 def add_classes(
@@ -56,7 +65,7 @@ def add_classes(
 
     Args:
         checkpoint: An mmdet checkpoint, or an earlier result's `model.pth`.
-        data: COCO, VOC or YOLO labels with their images. Old classes need not be labelled.
+        data: Labels with their images, in any of our formats. Old classes need not be labelled.
         out: Gets `model.pth`, `config.py`, `report.json` and `report.html`.
         val: Labelled images to measure AP on. Nothing is fitted to them.
         classes: Add only these.
@@ -102,23 +111,24 @@ def add_classes(
     arguments['no_train'] = no_train or None  # A plan from before the option has none.
 
     folder = OutputFolder(out)
-    plan = folder.saved_plan(arguments) if resume and not dry_run else None
-    if plan and (finished := folder.finished_report()):
-        print(f'The run in {folder.path} is already finished.')
-        return finished
-    if not plan and not dry_run:
-        # A run that died before it had a config has nothing worth keeping.
-        folder.check_free(
-            list(map(Path, located.values())),
-            overwrite or (resume and not folder.finished_report()),
-        )
-
-    init_default_scope('mmdet')
-    # We print a summary of our own in place of mmengine's log.
-    MMLogger.get_instance(f'incfew {start}', log_level='ERROR')
-    with using_device(device):
+    with nullcontext() if dry_run else folder.writing(), using_device(device), callers_state_kept():
+        plan = folder.saved_plan(arguments) if resume and not dry_run else None
+        if not plan and not dry_run:
+            inputs = [checkpoint_path(located['checkpoint']), *located.values(), str(encoder)]
+            # A run that died before it had a config has nothing worth keeping.
+            folder.check_start(
+                list(map(Path, inputs)), overwrite or (resume and not folder.finished_report())
+            )
+        init_default_scope('mmdet')
+        # We print a summary of our own in place of mmengine's log.
+        MMLogger.get_instance(f'incfew {start}', log_level='ERROR')
         step, notes = _survey(located, wanted, shots, seed, no_train and recipe == 'auto')
+        resumed = bool(plan)
         if plan:
+            folder.check_resume(plan, step.digests())
+            if finished := folder.finished_report():
+                print(printable(f'The run in {folder.path} is already finished.'))
+                return finished
             cfg = Config.fromfile(folder.config)
         else:
             cfg, plan = _plan(step, recipe, notes, arguments)
@@ -127,16 +137,22 @@ def add_classes(
             return plan
         fetch_encoder(step, cfg)
         comparison = Comparison.begin(step, Predictor(step.base))
-        if not (resume and folder.saved_plan(arguments)):
+        if not resumed:
             _begin(folder, step, cfg, plan, max_minutes and start + 60 * max_minutes)
+        folder.claim(BY_THE_RUNNER)
         runner = train(cfg, folder.run)
-        DetectorFile.open(folder.run).save(folder.model)
+        # A config that the user vouched for may name what a checkpoint's own may not.
+        vouched = folder.config if config else None
+        DetectorFile.open(folder.run, vouched).save(folder.model, folder.replacing)
         plan['seconds'] = time.monotonic() - start
         trained_on = list(records_of(runner.train_dataloader.dataset))
-        report = write_reports(folder.path, plan, comparison, trained_on)
-    folder.drop_training_state()
-    print(f'\n{summary(report)}\n{report["measured"]}')
-    print(f'\nModel:  {folder.model}\nReport: {folder.path / "report.html"}')
+        report = write_reports(
+            folder, plan, comparison, Predictor(folder.model, vouched), trained_on
+        )
+        folder.remove(TRAINING_STATE)
+    lines = ['', report.get('warning'), summary(report), report['measured'], '']
+    lines += [f'Model:  {folder.model}', f'Report: {folder.path / "report.html"}']
+    print(printable('\n'.join(line for line in lines if line is not None)))
     return report
 
 
@@ -150,30 +166,26 @@ def _survey(
     base = DetectorFile.open(paths['checkpoint'], paths.get('config'))
     check_family(base)
     data = DataSet.read(Path(paths['data']))
-    chosen = choose_classes(data, wanted)
-    new, more = (
-        chosen - base.classes,
-        added_classes(base.classes, branch_steps(base.model)) & chosen,
-    )
+    val = DataSet.read(Path(paths['val']), 'val') if 'val' in paths else None
+    old_data = DataSet.read(Path(paths['old_data']), 'train', True) if 'old_data' in paths else None
+    notes: list[str] = []
+    for training in (data, old_data):
+        if training and val:
+            note, unsplit = keep_apart(training, val)
+            notes += [UNSPLIT] if unsplit else [note] if note else []
+    chosen, steps = choose_classes(data, wanted), branch_steps(base.model)
+    new, more = chosen - base.classes, added_classes(base.classes, steps) & chosen
     if not new and not (more and takes_more):
         hint = f' For more shots of {more}, use --no-train with --recipe auto.' if more else ''
         raise InputError(f'There is nothing to add: the model already knows {chosen}.{hint}')
-    notes = [] if wanted else doubts(data, base.classes, new)
-    classes = base.classes + new
-    val, old_data = (
-        DataSet.read(Path(paths[name]), split).keep(classes) if name in paths else None
-        for name, split in (('val', 'val'), ('old_data', 'train'))
-    )
-    step = Step(
-        base,
-        new,
-        data.keep(classes),
-        val,
-        old_data,
-        shots,
-        seed,
-        more if takes_more else ClassList(),
-    )
+    if old_data and not new:
+        raise InputError(
+            f'--old-data serves new classes, and this step only gives more shots to {more}. '
+            'Leave it out.'
+        )
+    notes += [] if wanted else doubts(data, base.classes, new)
+    step = Step(base, new, data, val, old_data, shots, seed, more if takes_more else ClassList())
+    notes += [note for each in step.sets.values() for note in each.notes]
     if shots:
         unused = sum(len(record['instances']) for record in data.records) - shots * len(step.taught)
         notes.append(f'Using {shots} boxes of each class to add, which leaves out {unused} boxes.')
@@ -183,11 +195,7 @@ def _survey(
         notes.append(f'Under {SCARCE} boxes, so expect weak results for: {", ".join(scarce)}.')
     if old_data:
         notes.append(f'Using up to {step.old_images} of the old images.')
-    if val:
-        trained = {Path(record['img_path']).resolve() for record in data.records}
-        if shared := sum(Path(record['img_path']).resolve() in trained for record in val.records):
-            notes.append(f'{shared} validation images are also in the data, so AP is too high.')
-    return step, notes
+    return step, list(dict.fromkeys(notes))
 
 
 def _plan(
@@ -208,16 +216,23 @@ def _plan(
             _check_spelling(plan.config, key)
         plan.config.merge_from_dict(options)
         plan.reasons.append(f'Then changed by you: {options}')
-    sets = {'Data': step.data, 'Validation': step.val, 'Old data': step.old_data}
+    if config := arguments['config']:
+        for labeller in nodes_of_type(plan.config.train_dataloader, 'PseudoLabelDataset'):
+            labeller['old_config'] = config
+    if 'branch' in plan.config:  # So that mmdet's own calls build the grown model from the file.
+        grown = copy.deepcopy(plan.config)
+        add_branch(grown, step.base.checkpoint, step.classes)
+        plan.config.model = flat_branches(grown.model)
     return plan.config, dict(
+        **({'warning': UNSPLIT} if UNSPLIT in notes else {}),
         arguments=arguments,
         checkpoint=step.base.checkpoint.path,
         detector=type_name(base_detector(step.base.model)),
         old_classes=list(step.base.classes),
         new_classes=list(step.new),
         more_shots=list(step.more),
-        data=[f'{role}: {data.describe()}' for role, data in sets.items() if data],
-        notes=notes,
+        data=[f'{role.capitalize()}: {data.describe()}' for role, data in step.sets.items()],
+        notes=[note for note in notes if note != UNSPLIT],
         recipe=plan.recipe,
         reasons=plan.reasons,
     )
@@ -236,20 +251,22 @@ def _check_spelling(node: Any, key: str) -> None:
 def _print_plan(plan: Report) -> None:
     more = [f'more shots of {name}' for name in plan.get('more_shots', ())]
     new, known = ', '.join(plan['new_classes'] + more), len(plan['old_classes'])
-    print(f'Adding {new} to a {plan["detector"]} of {known} class(es).')
-    print('\n'.join(f'  {line}' for line in plan['data'] + plan['notes']))
-    print(f'Recipe: {plan["recipe"]}')
-    print('\n'.join(f'  {line}' for line in plan['reasons']), flush=True)
+    lines = [plan['warning']] if 'warning' in plan else []
+    lines += [f'Adding {new} to a {plan["detector"]} of {known} class(es).']
+    lines += [f'  {line}' for line in plan['data'] + plan['notes']]
+    lines += [f'Recipe: {plan["recipe"]}', *(f'  {line}' for line in plan['reasons'])]
+    print(printable('\n'.join(lines)), flush=True)
 
 
 def _begin(
     folder: OutputFolder, step: Step, cfg: Config, plan: Report, deadline: float | None
 ) -> None:
+    plan['digests'] = step.digests()
     folder.begin(plan)
     if not step.base.self_contained:
         # Growth and pseudo labels read the classes and the config from `load_from` itself.
         cfg.load_from = str((folder.path / 'base.pth').absolute())
-        step.base.save(Path(cfg.load_from))
+        step.base.save(folder.path / 'base.pth', folder.replacing)
     if deadline and not plan['arguments']['no_train']:
         if 'branch' in cfg:
             plan['reasons'] += limit_templates(cfg, step, deadline - time.monotonic())

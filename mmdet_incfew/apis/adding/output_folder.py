@@ -1,54 +1,45 @@
-"""The folder of one step: what may be overwritten, and what a resumed run must match."""
+"""The folder of one step: what may be replaced, and what a resumed run must match."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
-from ...checkpoint.embedded_config import config_text
 from ...core import InputError
-from ...core.files import drop_partials, read_json, write_text
+from ...core.files import read_json
+from ...core.owned_folder import OwnedFolder
 
 # The report goes first, since it marks a run as finished. `model.pth` stays until it is replaced.
-RUN_FILES = (
-    'report.json',
-    'report.html',
-    'plan.json',
-    'config.py',
-    'shots.json',
-    'old_shots.json',
-    'base.pth',
-)
+RUN_FILES = ('report.json', 'report.html', 'plan.json', 'config.py', 'base.pth')
+# These only serve to resume, and are three times the model's size.
+TRAINING_STATE = ('run/iter_*.pth', 'run/epoch_*.pth', 'run/last_checkpoint')
+LOGS = ('run/[0-9]*_[0-9]*.py', 'run/[0-9]*_[0-9]*/[0-9]*.log', 'run/[0-9]*_[0-9]*/vis_data/*')
+BY_THE_RUNNER = ('shots.json', 'old_shots.json', *TRAINING_STATE, *LOGS)
 
 
-class OutputFolder:
+class OutputFolder(OwnedFolder):
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
-        self.model, self.config, self.run = (
-            self.path / name for name in ('model.pth', 'config.py', 'run')
+        super().__init__(path)
+        self.model, self.config, self.run, self._plan, self._report = (
+            self.path / name
+            for name in ('model.pth', 'config.py', 'run', 'plan.json', 'report.json')
         )
-        self._plan = self.path / 'plan.json'
 
-    def check_free(self, inputs: list[Path], overwrite: bool) -> None:
+    def check_start(self, inputs: list[Path], overwrite: bool) -> None:
         """Raises an `InputError` if a new run here would destroy anything unasked."""
-        ours = [self.model, self.run, *(self.path / name for name in RUN_FILES)]
-        existing = next(
-            path for path in (self.path, *self.path.absolute().parents) if path.exists()
-        )
-        if not existing.is_dir():
-            raise InputError(f'{existing} is a file, so the result cannot go in {self.path}.')
+        taken = self.matching([self.model.name, *RUN_FILES, *BY_THE_RUNNER])
+        doomed = {file.resolve() for file in taken}
         for path in inputs:
-            if any(path.resolve().is_relative_to(own.resolve()) for own in ours):
+            if path.resolve() in doomed:
                 raise InputError(
                     f'{path} would be overwritten by the result. Choose another --out.'
                 )
-        taken = [path.name for path in ours if path.exists()]
-        if taken and not self._plan.exists():
+        if (self.path / 'last_checkpoint').exists():  # The folder's name would mean two models.
             raise InputError(
-                f'{self.path} holds {", ".join(taken)}, which is not ours. Choose another --out.'
+                f'{self.path} is the work dir of a training run. Choose another --out.'
             )
+        self.check_free([*taken, self.run / 'last_checkpoint'])
         if taken and not overwrite:
             finish = '' if self.finished_report() else '--resume to finish it, '
             raise InputError(
@@ -58,7 +49,7 @@ class OutputFolder:
 
     def saved_plan(self, arguments: dict[str, Any]) -> dict[str, Any] | None:
         """The plan of the run that began here, which must have had the same arguments."""
-        if not (self._plan.is_file() and self.config.is_file()):
+        if not (self.owns(self._plan) and self.config.is_file()):
             return None
         plan = read_json(self._plan)
         for name, value in json.loads(json.dumps(arguments)).items():
@@ -69,30 +60,30 @@ class OutputFolder:
                 )
         return plan
 
+    def check_resume(self, plan: dict[str, Any], digests: dict[str, str]) -> None:
+        for name, began in plan['digests'].items():
+            if digests.get(name) != began:
+                raise InputError(
+                    f'The {name} has changed since the run in {self.path} began. Put it back as it '
+                    'was, or start again with --overwrite.'
+                )
+        if not self.finished_report():
+            self.check_free([self.model, self._report, self._report.with_suffix('.html')])
+
     def finished_report(self) -> dict[str, Any] | None:
-        report = self.path / 'report.json'
-        return read_json(report) if report.is_file() else None
+        return read_json(self._report) if self.owns(self._report) else None
 
     def begin(self, plan: dict[str, Any]) -> None:
-        """Clears an earlier run, and marks the folder as ours."""
-        try:
-            for name in RUN_FILES:
-                if name != self._plan.name:
-                    (self.path / name).unlink(missing_ok=True)
-            if self.run.exists():
-                shutil.rmtree(self.run)
-            self.save_plan(plan)
-        except OSError as error:
-            raise InputError(f'Cannot write to {self.path}: {error.strerror}.') from None
+        """Clears an earlier run."""
+        self.remove([*RUN_FILES, *BY_THE_RUNNER])
+        self.save_plan(plan)
+
+    def write(self, name: str, text: str) -> None:
+        with self.replacing(self.path / name) as partial:
+            partial.write_text(text, 'utf-8', 'backslashreplace')
 
     def save_plan(self, plan: dict[str, Any]) -> None:
-        write_text(self._plan, json.dumps(plan, indent=1, ensure_ascii=False))
+        self.write(self._plan.name, json.dumps(plan, indent=1, ensure_ascii=False))
 
     def save_config(self, cfg: Config) -> None:
-        write_text(self.config, config_text(cfg.to_dict()))
-
-    def drop_training_state(self) -> None:
-        """The run's own checkpoints are three times the model's size, and only serve to resume."""
-        for file in (*self.run.glob('*.pth'), self.run / 'last_checkpoint'):
-            file.unlink(missing_ok=True)
-        drop_partials(self.path)
+        self.write(self.config.name, cfg.pretty_text)

@@ -5,11 +5,11 @@ import random
 from pathlib import Path
 from typing import Any
 
-from ...core.files import write_text
 from ...datasets.readers.annotations import Record
 from ...inference import Predictor
 from ..pictures import Panel, detection_boxes, pseudo_label_panels
 from .html_report import render_report
+from .output_folder import OutputFolder
 from .results import CONFIDENT, Comparison, group_means
 from .training import losses
 
@@ -18,13 +18,17 @@ NO_VAL = ' AP on training images is too high, and old classes get none: measure 
 
 
 def write_reports(
-    out: Path, plan: dict[str, Any], comparison: Comparison, trained_on: list[Record]
+    out: OutputFolder,
+    plan: dict[str, Any],
+    comparison: Comparison,
+    model: Predictor,
+    trained_on: list[Record],
 ) -> dict[str, Any]:
     """Args:
     plan: What was decided before training, and how long it took.
     """
     step = comparison.step
-    after, curves, rows = comparison.finish(Predictor(out / 'model.pth'))
+    after, curves, rows = comparison.finish(model)
     where = f'{len(comparison.records)} {"validation" if step.val else "training"} images'
     report = dict(
         plan,
@@ -37,7 +41,7 @@ def write_reports(
             + (' Precision and recall are at that score.' if step.val else NO_VAL)
         ),
         pseudo_labels=_count_pseudo_labels(trained_on),
-        loss=losses(out / 'run'),
+        loss=losses(out.run),
     )
     pairs = []
     for index in random.Random(0).sample(range(len(after)), min(PICTURES, len(after))):
@@ -46,19 +50,17 @@ def write_reports(
             Panel(
                 record,
                 f'{title}: {Path(record["img_path"]).name}',
-                detection_boxes(
-                    found.select(found.scores >= CONFIDENT), step.classes, step.classes
-                ),
+                detection_boxes(found.select(found.scores >= CONFIDENT), step.classes.names),
             )
             for title, found in (('Before', comparison.before[index]), ('After', after[index]))
         )
         pairs.append((before_panel, after_panel))
     new_curves = {name: curve for name, curve in curves.items() if name in step.taught}
-    labelled = pseudo_label_panels(trained_on, step.classes, PICTURES, seed=0)
-    write_text(out / 'report.html', render_report(report, new_curves, labelled, pairs))
+    labelled = pseudo_label_panels(trained_on, step.classes.names, PICTURES, seed=0)
+    out.write('report.html', render_report(report, new_curves, labelled, pairs))
     # Last, since it marks the run as finished.
     text = json.dumps(report, indent=1, ensure_ascii=False)
-    write_text(out / 'report.json', text)
+    out.write('report.json', text)
     return json.loads(text)
 
 

@@ -18,6 +18,7 @@ from ...core import ClassList, InputError
 from ...core.config_tree import Node, base_detector, nodes_of_type, set_class_count, type_name
 from ...core.shots import too_few_boxes
 from ...datasets.records import labels_of
+from ...inference.cache_keys import content_key
 from .survey import DataSet
 
 FEW_SHOTS = 30  # The most boxes a class that the few-shot benchmarks use.
@@ -49,8 +50,24 @@ class Step:
     more: ClassList
 
     def __post_init__(self) -> None:
+        for data in self.sets.values():
+            data.keep(self.classes)
         if self.shots:
             too_few_boxes({name: self.data.counts[name] for name in self.taught}, self.shots)
+
+    @property
+    def sets(self) -> dict[str, DataSet]:
+        given = {'data': self.data, 'validation': self.val, 'old data': self.old_data}
+        return {role: data for role, data in given.items() if data}
+
+    def digests(self) -> dict[str, str]:
+        """Of all that a resumed run must find unchanged."""
+        base = self.base
+        settings = [base.classes, base.model, base.test_pipeline]
+        return {
+            'base checkpoint': content_key(settings, base.checkpoint.weights),
+            **{role: data.digest() for role, data in self.sets.items()},
+        }
 
     @property
     def taught(self) -> ClassList:
@@ -111,6 +128,8 @@ class Step:
             ann_file=str(data.path.absolute()),
             metainfo=dict(classes=self.classes.names),
             pipeline=pipeline,
+            **({'without': data.without} if data.without else {}),
+            **({'keep_unlabelled': True} if data.keeps_unlabelled else {}),
             **kwargs,
         )
 

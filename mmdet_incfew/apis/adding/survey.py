@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from statistics import median_high
 
 from ...core import ClassList, InputError, did_you_mean
-from ...datasets.image_checks import check_images
+from ...core.files import digest
+from ...core.images import ends_early
+from ...datasets.image_checks import check_images, check_pixels, shared_images
 from ...datasets.readers import read_annotations
 from ...datasets.readers.annotations import Record
 from ...datasets.records import describe_counts, labels_of, relabel
+from ...inference.cache_keys import content_key
 
 MOST_NAMED = 6
 RARE = 0.02  # A class with this share of the median class's boxes may be a slip.
@@ -25,21 +29,46 @@ class DataSet:
         records: Labelled by `classes`.
         changes: How many boxes were mended or dropped, by reason.
         left_out: How many boxes were left out, by class.
+        unused: What became of the other files.
+        without: Paths of images that were left out since another set has them.
     """
 
     path: Path
     classes: ClassList
     records: list[Record]
-    changes: Counter[str] = field(default_factory=Counter)
+    changes: Counter[str]
+    unused: str
+    notes: list[str]
+    keeps_unlabelled: bool
     left_out: Counter[str] = field(default_factory=Counter)
+    without: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, path: Path, split: str = 'train') -> DataSet:
-        found = read_annotations([path], split=split)
+    def read(cls, path: Path, split: str = 'train', keep_unlabelled: bool = False) -> DataSet:
+        found = read_annotations([path], split=split, keep_unlabelled=keep_unlabelled)
+        unused = found.files.describe()
         if not found.records:
-            raise InputError(f'{path} lists no images.')
+            raise InputError(f'{path} holds no images to use.{_files_not_used(unused)}')
         check_images(found.records)
-        return cls(path, found.classes, found.records, found.changes)
+        if short := [record for record in found.records if ends_early(record['img_path'])]:
+            check_pixels(short)
+            found.notes.append(
+                f'{len(short)} JPEG(s) end a few bytes early, and are used as they are, such as '
+                f'{short[0]["img_path"]}.'
+            )
+        return cls(
+            path, found.classes, found.records, found.changes, unused, found.notes, keep_unlabelled
+        )
+
+    def drop(self, paths: set[str]) -> None:
+        self.without += sorted(paths)
+        self.records = [record for record in self.records if record['img_path'] not in paths]
+
+    def digest(self) -> str:
+        """Changes with any box or image."""
+        with ThreadPoolExecutor() as pool:
+            images = list(pool.map(digest, (record['img_path'] for record in self.records)))
+        return content_key([self.classes, self.records, images], {})
 
     @property
     def counts(self) -> Counter[str]:
@@ -47,11 +76,10 @@ class DataSet:
         boxes = (box for record in self.records for box in record['instances'])
         return Counter(self.classes[box['bbox_label']] for box in boxes if not box['ignore_flag'])
 
-    def keep(self, classes: ClassList) -> DataSet:
+    def keep(self, classes: ClassList) -> None:
         """Labels by `classes` from now on, and counts the boxes that this leaves out."""
         self.left_out += relabel(self.records, self.classes, classes)
         self.classes = classes
-        return self
 
     def describe(self) -> str:
         boxes = sum(len(labels_of(record)) for record in self.records)
@@ -64,18 +92,43 @@ class DataSet:
             commonest = describe_counts(Counter(dict(self.left_out.most_common(MOST_NAMED))))
             more = f' and {extra} more' if (extra := len(self.left_out) - MOST_NAMED) > 0 else ''
             text += f'. Left out: {self.left_out.total()} boxes of {commonest}{more}'
-        return f'{text}.'
+        return f'{text}.{_files_not_used(self.unused)}'
+
+
+def _files_not_used(unused: str) -> str:
+    return f' Files not used: {unused}.' if unused else ''
+
+
+def keep_apart(training: DataSet, val: DataSet) -> tuple[str | None, bool]:
+    """Takes the images that both have out of one. Returns a note, and whether that could not be."""
+    ours, theirs = shared_images(training.records, val.records)
+    for data, shared, role in ((training, ours, 'training'), (val, theirs, 'validation')):
+        if 0 < len(shared) < len(data.records):
+            data.drop(shared)
+            both = f'{len(shared)} image(s) are in both {training.path} and the validation set'
+            return f'{both}, and are left out of {role}.', False
+    return None, bool(ours)
 
 
 def choose_classes(data: DataSet, wanted: Sequence[str] | None) -> ClassList:
     """Those asked for, or else every class that has a box."""
     counts = data.counts
     present = ClassList(name for name in data.classes if counts[name])
-    if not present:
+    listed = Counter(data.classes[label] for record in data.records for label in labels_of(record))
+    lacking = ClassList(wanted or ()) - present
+    if ignored := sum(listed[name] for name in data.classes if name in lacking or not present):
+        which = f'of {lacking} ' if present else ''
         raise InputError(
-            f'{data.path} has no boxes. Give the COCO, VOC or YOLO labels, or a folder with them.'
+            f'All {ignored} boxes {which}in {data.path} are marked as crowds or as difficult, and '
+            'those teach nothing. If they are single objects, set iscrowd or difficult to 0.'
         )
-    for name in ClassList(wanted or ()) - present:
+    if not present:
+        changes = f' Boxes {describe_counts(data.changes)}.' if data.changes else ''
+        raise InputError(
+            f'{data.path} has no boxes. Give labels as COCO, VOC, YOLO, CVAT or LabelMe, or a '
+            f'folder with them.{changes}{_files_not_used(data.unused)}'
+        )
+    for name in lacking:
         raise InputError(f'{data.path} has no box of {name!r}. {did_you_mean(name, present)}')
     return ClassList(present[present.index(name)] for name in ClassList(wanted or present))
 
@@ -85,7 +138,7 @@ def doubts(data: DataSet, old: ClassList, new: ClassList) -> list[str]:
     counts = data.counts
     notes = []
     if empty := [name for name in data.classes - old if not counts[name]]:
-        notes.append(f'Listed without any box, so not added: {", ".join(empty)}.')
+        notes.append(f'Listed without any plain box, so not added: {", ".join(empty)}.')
     usual = median_high([counts[name] for name in new] or [0])
     for name in new:
         if counts[name] <= RARE * usual:

@@ -24,7 +24,7 @@ SPARE = 0.85  # Of the time left; saving and the report take the rest.
 
 def train(cfg: Config, work_dir: Path) -> IncFewRunner:
     """Goes on from the last checkpoint in `work_dir`, if there is one."""
-    cfg = Config(cfg.to_dict(), format_python_code=False)  # yapf would slow each save.
+    cfg = Config(cfg.to_dict())
     cfg.update(work_dir=str(work_dir), resume='auto', log_level='ERROR')
     for draw, name in zip(
         nodes_of_type(cfg.train_dataloader, 'KShotDataset'), ('shots', 'old_shots'), strict=False

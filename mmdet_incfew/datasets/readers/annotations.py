@@ -1,20 +1,21 @@
 """What every reader fills in, and the one place where boxes are checked."""
 
 import math
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
-
-from PIL import ExifTags, Image
 
 from ...core import ClassList, InputError
 from ...core.class_list import name_key
+from ...core.images import displayed_size
 from ...core.limits import MOST_BOXES_AN_IMAGE, MOST_PIXELS, too_many_pixels
+from .inventory import Inventory
 
 Record = dict[str, Any]
-QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
+SPECK = 2  # A box within this many pixels of the origin is more likely in shares of the image.
+SPECKS = "dropped: a speck in the image's corner"
+NO_AREA = 'dropped: a line or a point'
 
 
 class Annotations:
@@ -23,11 +24,17 @@ class Annotations:
     Attributes:
         records: One for each image. Labels index `classes`.
         changes: How many boxes were mended or dropped, by reason.
+        files: Which are used, and why the others are not.
+        notes: What else the user should know, in sentences.
+        without_size: The images whose labels state none.
     """
 
     def __init__(self) -> None:
         self.records: list[Record] = []
         self.changes: Counter[str] = Counter()
+        self.files = Inventory()
+        self.notes: list[str] = []
+        self.without_size: set[str] = set()
         self._names: list[str] = []
         self._labels: dict[str, int] = {}
 
@@ -39,13 +46,18 @@ class Annotations:
         """The label of a class, which is added when first met."""
         label = self._labels.setdefault(name_key(name), len(self._names))
         if label == len(self._names):
+            if any(unicodedata.category(letter) == 'Cc' for letter in name.strip()):
+                raise InputError(f'The class name {name!r} holds control characters. Rename it.')
             self._names.append(name)
         return label
 
     def add_image(self, image_id: int | str, path: str, width: float, height: float) -> Record:
         """A size of zero is read from the image."""
+        if not (math.isfinite(width) and math.isfinite(height)):
+            raise ValueError(f'an image has the size {width}x{height}')
         if min(width, height) <= 0:
-            width, height = image_size(Path(path))
+            width, height = displayed_size(path)
+            self.without_size.add(path)
         if width * height > MOST_PIXELS:
             raise too_many_pixels(path)
         width, height = round(width), round(height)
@@ -63,6 +75,9 @@ class Annotations:
     def add_box(self, record: Record, corners: Sequence[float], label: int, ignore: bool) -> None:
         x1, y1, x2, y2 = corners
         width, height = record['width'], record['height']
+        if x2 < SPECK and x1 != x2 and max(x1, y1, y2) < SPECK < min(width, height):
+            self.changes[SPECKS] += 1
+            return
         if not (0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height):
             if not all(map(math.isfinite, corners)):
                 raise ValueError(f'a box has the corners {list(corners)}')
@@ -82,24 +97,23 @@ class Annotations:
         record['instances'].append(box)
 
 
-@contextmanager
-def opened_image(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise too_many_pixels(path)
-            yield image
-    except Image.DecompressionBombError:
-        raise too_many_pixels(path) from None
-    except (OSError, SyntaxError) as error:  # Pillow's word for a broken PNG.
-        raise InputError(f'The image {path} is missing or damaged.') from error
+def bounds(numbers: Sequence[float]) -> list[float]:
+    """The corners around points given as x, y, x, y and so on."""
+    xs, ys = numbers[::2], numbers[1::2]
+    return [min(xs), min(ys), max(xs), max(ys)]
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Width and height as the image is displayed, from its header."""
-    with opened_image(path) as image:
-        turned = image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
-        return (image.height, image.width) if turned else image.size
+def turned(corners: Sequence[float], degrees: float, oval: bool = False) -> Sequence[float]:
+    """The upright box around one that is turned about its centre, or around the oval in it."""
+    if not degrees:
+        return corners
+    x1, y1, x2, y2 = corners
+    cosine, sine = (abs(f(math.radians(degrees))) for f in (math.cos, math.sin))
+    a, b = (x2 - x1) / 2, (y2 - y1) / 2
+    pairs = (a * cosine, b * sine), (a * sine, b * cosine)
+    across, down = (math.hypot(*pair) if oval else sum(pair) for pair in pairs)
+    x, y = x1 + a, y1 + b
+    return [round(side, 2) for side in (x - across, y - down, x + across, y + down)]
 
 
 def is_set(flag: object) -> bool:

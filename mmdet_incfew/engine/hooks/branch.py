@@ -12,11 +12,13 @@ from safetensors.torch import load_file, save_file
 
 from ...checkpoint import read_checkpoint
 from ...checkpoint.detector_file import image_steps
+from ...core import InputError
+from ...core.caches import cache_entry, unusable_cache
 from ...core.files import replacing
 from ...core.verifier import share_centres
 from ...datasets.readers.annotations import Record
-from ...datasets.records import records_of
-from ...inference.cache_keys import cache_folder, fingerprint, image_key, unusable_cache
+from ...datasets.records import classes_of, records_of
+from ...inference.cache_keys import fingerprint, image_key
 from ...inference.examples import collect_examples, count_boxes
 from ...models.detectors.branched_detector import BranchedDetector
 from ...models.detectors.branches import build_branch
@@ -83,7 +85,7 @@ class BranchHook(Hook):
         tensors['draws'] = torch.get_rng_state()
         settings = [runner.cfg.model, image_steps(runner.cfg), self.more_shots]
         key = fingerprint([*settings, self.template_images, data], tensors)
-        saved = cache_folder() / 'verifiers' / f'{key}.safetensors'
+        saved = cache_entry('verifiers', f'{key}.safetensors')
         try:
             if saved.is_file():
                 model.verifiers.load_state_dict(load_file(saved))
@@ -102,6 +104,9 @@ class BranchHook(Hook):
         for step, verifier in steps:
             fresh = not verifier.fitted
             labels = [label for label in step.labels if fresh or label in self.more_shots]
+            if absent := [label for label in labels if not boxes[label]]:
+                name = classes_of(runner.train_dataloader.dataset)[absent[0]]
+                raise InputError(f'The training data has no plain box of {name!r}.')
             if counts := {label: boxes[label] for label in labels}:
                 examples = collect_examples(
                     fast, step, counts, pipeline, records, self.template_images

@@ -9,7 +9,7 @@ from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 
 from ...core import ClassList, InputError
-from ...datasets.records import first_true_boxes, records_of
+from ...datasets.records import classes_of, first_true_boxes, records_of
 from ...inference.roi_features import labelled_features
 from .detector import detector_of, image_pipeline_of
 
@@ -37,8 +37,7 @@ class TemplateHook(Hook):
             raise InputError('TemplateHook needs a model with a TemplateCalibrationRoIHead.')
         self._pipeline = image_pipeline_of(runner)
         dataset = runner.train_dataloader.dataset
-        described = dataset.metainfo
-        known = ClassList((described[0] if isinstance(described, list) else described)['classes'])
+        known = classes_of(dataset)
         labels = [known.index(name) for name in self.classes or known]
         self._records = first_true_boxes(records_of(dataset), labels, self.max_boxes)
 

@@ -1,6 +1,6 @@
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from mmdet.models import BaseDetector
@@ -39,9 +39,11 @@ class BranchedDetector(BaseDetector):
         steps: Each is `dict(classes=COUNT, encoder=NAME, new_branch=BOOL, overrules=BOOL)`, oldest
             first. A step that overrules lowers older classes' scores on its own objects. One with
             `trains=False` has no branch: the base proposes its boxes.
+        parts: More keys of `detector`, such as `backbone`, which mmdet's tools look for here.
     """
 
-    def __init__(self, detector: Node, steps: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, detector: Node, steps: Sequence[Mapping[str, Any]], **parts: Any) -> None:
+        detector = {**detector, **parts}
         base = MODELS.build(copy.deepcopy(ConfigDict(detector)))
         super().__init__(data_preprocessor=base.data_preprocessor)
         self.backbone, base.backbone = base.backbone, nn.Identity()
@@ -119,10 +121,11 @@ class BranchedDetector(BaseDetector):
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.helpers.get('backbone', self.backbone)(batch_inputs))
 
-    def _forward(self, batch_inputs: Tensor, batch_data_samples: Any = None) -> tuple[Any, ...]:
-        """The raw outputs of the base, then of each branch."""
-        maps = self.extract_feat(batch_inputs)
-        return tuple(top._forward(maps, batch_data_samples) for top in (self.base, *self.branches))
+    def _forward(self, batch_inputs: Tensor, batch_data_samples: Any = None) -> NoReturn:
+        raise NotImplementedError(
+            "mode='tensor' cannot cover a model with added classes: their boxes are verified "
+            "after NMS. Use mode='predict'."
+        )
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict[str, Any]:
         return branch_losses(

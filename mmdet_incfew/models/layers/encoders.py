@@ -1,11 +1,12 @@
 """Where templates come from: each encoder gives one image's (D, h, w) map of unit cells."""
 
-__lazy_modules__ = ['timm']  # It takes a second, which a model without an encoder need not spend.
+__lazy_modules__ = ['huggingface_hub', 'timm']  # A model without an encoder saves a second.
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import timm
 import torch
 from mmengine.device import get_device
@@ -13,10 +14,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...core import InputError, did_you_mean
+from ...core.caches import writable
 from ...core.precision import has_bfloat16
 
 OWN = 'own'
 DEFAULT_ENCODER = 'vit_small_patch14_dinov2.lvd142m'
+REVISIONS = {DEFAULT_ENCODER: '4610ca143709d58a633b6397a74412c2c3842454'}  # On the hub.
 SHORTEST_INPUT, LONGEST_INPUT = 224, 518  # Of the long side.
 MOST_OWN_CELLS = 32  # Likewise.
 FINER_MAP_WEIGHT = 0.6
@@ -66,9 +69,8 @@ class TimmEncoder(nn.Module):
 
     def load_pretrained(self, file: str | None = None) -> None:
         """From `file`, or else from the Hugging Face hub or its cache."""
-        overlay = dict(file=file, custom_load=False) if file else None
         try:
-            trained = _create(self.name, pretrained=True, pretrained_cfg_overlay=overlay)
+            trained = _create(self.name, pretrained=True, **_source(self.name, file))
         except Exception as error:  # The hub's client and the file readers raise their own types.
             reason = str(error).partition('\n')[0][:200]
             raise InputError(
@@ -95,6 +97,24 @@ class TimmEncoder(nn.Module):
             intermediates_only=True,
         )
         return functional.normalize(features[0].float(), dim=0)
+
+
+def _source(name: str, file: str | None) -> dict[str, Any]:
+    """Where timm is to take the weights from."""
+    if name in REVISIONS and not file:
+        place, revision = (f'timm/{name}', 'model.safetensors'), REVISIONS[name]
+        file = huggingface_hub.try_to_load_from_cache(*place, revision=revision)
+        if not isinstance(file, str):
+            file = huggingface_hub.hf_hub_download(
+                *place, revision=revision, cache_dir=_hub_cache()
+            )
+    if file:
+        return dict(pretrained_cfg_overlay=dict(file=file, custom_load=False))
+    return dict(cache_dir=_hub_cache())
+
+
+def _hub_cache() -> Path:
+    return writable(huggingface_hub.constants.HF_HUB_CACHE)
 
 
 def _create(name: str, **kwargs: Any) -> Any:
