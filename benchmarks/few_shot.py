@@ -2,12 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from statistics import fmean, stdev
+from pathlib import Path
 
-from mim_runs import ROOT, benchmark_parser, run_once
+from claims import HEADER, claim, spread
+from mim_runs import ROOT, benchmark_parser, train_and_test
 
 from mmdet_incfew.apis.mim import Metrics
-from mmdet_incfew.core.tables import format_table, percent
+from mmdet_incfew.core.tables import format_table
 
 CONFIGS = ROOT / 'configs' / 'few_shot' / 'small'
 TFA, FSOIC = CONFIGS / 'tfa_r18_4k_voc-small.py', CONFIGS / 'fsoic_r18_600_voc-small.py'
@@ -40,50 +41,55 @@ METHODS = {
     'tfa': Method('TFA'),
     'fsoic': Method('FSOIC'),
     'no-calibration': Method('FSOIC without calibration', {**NO_CALIBRATION}, 'fsoic'),
-    'no-floor': Method('FSOIC without the score floor', {'model.roi_head.score_floor': 0}, 'fsoic'),
     'no-attention': Method('FSOIC without attention', {**NO_ATTENTION}),
     'no-extra-proposals': Method('FSOIC without extra proposals', {**NO_EXTRA_PROPOSALS}),
-    'unfreezing': Method(
-        'Unfreezing alone', {**NO_ATTENTION, **NO_CALIBRATION, **NO_EXTRA_PROPOSALS}
-    ),
 }
-MAIN_METHODS = ('tfa', 'fsoic')
+AT_ANY_SHOTS, ON_THE_PLAIN_BASE = ('tfa', 'fsoic', 'no-calibration'), ('tfa', 'no-attention')
 COLUMNS = {
     'Base AP50': 'old_mAP',
     'Novel AP50': 'new_mAP',
+    'Base precision': 'old_precision',
+    'Novel precision': 'new_precision',
+    'Novel recall': 'new_recall',
     'Novel proposal recall': 'new_proposal_recall',
 }
-
-
-def spread(runs: list[Metrics], key: str) -> str:
-    values = [run[key] for run in runs]
-    return percent(fmean(values)) + (f' ± {percent(stdev(values))}' if len(values) > 1 else '')
+# Each is FSOIC's gain in novel AP50 over a method, at a number of shots.
+CLAIMS = [
+    ('FSOIC beats TFA at 1 shot', 6.8, 'tfa', 1),
+    ('FSOIC beats TFA at 5 shots', 6.3, 'tfa', 5),
+    ('FSOIC beats TFA at 10 shots', 8.5, 'tfa', 10),
+    ('Calibration helps at 1 shot', 1.9, 'no-calibration', 1),
+    ('Calibration helps at 10 shots', 2.8, 'no-calibration', 10),
+    ('Attention helps at 10 shots', 0.3, 'no-attention', 10),
+    ('Extra proposals help at 10 shots', 1.7, 'no-extra-proposals', 10),
+]
 
 
 def main() -> None:
     parser = benchmark_parser(__doc__, 'few_shot')
+    parser.add_argument('attention_base', type=Path, help='the same, trained with AttentionFPN')
     parser.add_argument('--methods', nargs='+', choices=METHODS, default=list(METHODS))
     parser.add_argument('--shots', nargs='+', type=int, default=[1, 5, 10])
-    parser.add_argument('--seeds', nargs='+', type=int, default=[0, 1, 2])
     args = parser.parse_args()
 
     def run(name: str, shots: int, rate: float | None, seed: int) -> Metrics:
         method, tag = METHODS[name], f'{shots}shot_seed{seed}' + (f'_{rate}' if rate else '')
+        base = args.base if name in ON_THE_PLAIN_BASE else args.attention_base
         options = {'data_root': args.data_root, 'task.shots': shots, 'task.seed': seed}
-        options |= {'load_from': args.base, **method.options}
+        options |= {'load_from': base, **method.options}
         options |= {'optim_wrapper.optimizer.lr': rate} if rate else {}
         trained = None
         if method.retests:
             run(method.retests, shots, rate, seed)
             trained = args.work_dir / f'{method.retests}_{tag}'
         config = TFA if name == 'tfa' else FSOIC
-        return run_once(config, args.work_dir / f'{name}_{tag}', options, trained)
+        return train_and_test(config, args.work_dir / f'{name}_{tag}', options, trained)
 
     rows = [
         (name, shots, rate)
         for shots in args.shots
         for name in args.methods
-        if name in MAIN_METHODS or shots == ABLATION_SHOTS
+        if name in AT_ANY_SHOTS or shots == ABLATION_SHOTS
         for rate in args.lr or [None]
     ]
     runs = [(*row, seed) for row in rows for seed in args.seeds]
@@ -98,6 +104,15 @@ def main() -> None:
         title = METHODS[name].title + (f', rate {rate}' if rate else '')
         table.append((title, shots, *(spread(seeds, key) for key in COLUMNS.values())))
     print(format_table(('Method', 'Shots', *COLUMNS), table))
+    plain = {
+        (n, k): [results[n, k, None, s] for s in args.seeds] for n, k, rate in rows if not rate
+    }
+    claims = [
+        claim(title, papers, plain['fsoic', shots], plain[rival, shots], 'new_mAP')
+        for title, papers, rival, shots in CLAIMS
+        if {('fsoic', shots), (rival, shots)} <= plain.keys() and len(args.seeds) > 1
+    ]
+    print(f'\n{format_table(HEADER, claims)}')
 
 
 if __name__ == '__main__':

@@ -1,15 +1,20 @@
 """Takes the full-size models through training, AMP, a freeze switch, `incfew add` and testing.
 
 It checks their outputs against the CPU in float64, and runs the timings of model_speed.py, on
-generated data. Without a GPU it does the same on the CPU, with smaller images. A failed check
-exits with 1.
+generated data. Each result is printed as it comes, and a failure stops nothing: the exit status is
+then 1. Without a GPU it does the same on the CPU, with smaller images.
 """
 
 import os
 import sys
+import time
+import traceback
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from functools import partial
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,14 +26,13 @@ from mmdet.models import BaseDetector
 from mmdet.models.losses import FocalLoss
 from mmengine.config import Config
 from mmengine.device import get_device
-from model_speed import timing_table
+from model_speed import PARTS, shapes_for
 from safetensors.torch import save_file
 from torch import Tensor
 
 from mmdet_incfew import add_classes, detect
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.core.config_tree import nodes_of_type, source_datasets
-from mmdet_incfew.core.tables import format_table
 from mmdet_incfew.datasets.shapes import write_shapes
 from mmdet_incfew.engine import IncFewRunner
 from mmdet_incfew.inference import Predictor
@@ -38,7 +42,8 @@ OLD, NEW = ['circle', 'square'], ['star']
 SWITCH = 2  # Iterations on each side of the freeze switch.
 TOLERANCE = 1e-3  # Of an output's largest value.
 DEVICE = get_device()
-Check = tuple[str, bool]
+VERDICTS = {True: 'ok', False: 'FAILED'}
+Check = tuple[str, bool | str]  # Whether it passed, or a timing.
 
 
 @dataclass
@@ -91,7 +96,7 @@ def shrunk_config(name: str, folder: Path, size: int, options: dict[str, Any]) -
     cfg.train_cfg = dict(type='IterBasedTrainLoop', max_iters=2 * SWITCH, val_begin=1000)
     cfg.default_hooks.checkpoint.update(by_epoch=False, interval=SWITCH, save_optimizer=False)
     cfg.model.backbone.update(init_cfg=None, norm_eval=False)
-    cfg.optim_wrapper.update(type='AmpOptimWrapper', loss_scale=1.0)
+    cfg.optim_wrapper.update(type='AmpOptimWrapper')
     cfg.update(log_level='ERROR', param_scheduler=[], schedule_batch_size=None)
     cfg.log_processor.by_epoch = False
     cfg.merge_from_dict(options)
@@ -111,7 +116,9 @@ def train(case: Case, folder: Path, size: int) -> IncFewRunner:
     return runner
 
 
-def check_training(case: Case, folder: Path, runner: IncFewRunner) -> Iterator[Check]:
+def check_training(case: Case, folder: Path, size: int) -> Iterator[Check]:
+    write_shapes(folder / 'shapes.json', 4, OLD + NEW, size=size, seed=1)
+    runner = train(case, folder, size)
     base, before, after = (
         read_checkpoint(folder / name).weights
         for name in ('base', f'step/iter_{SWITCH}.pth', 'step')
@@ -160,20 +167,31 @@ def check_against_cpu(checkpoint: Path) -> Iterator[Check]:
 
 def check_ops() -> Iterator[Check]:
     """mmdet computes the focal loss in Python on a CPU, and through mmcv's op on a GPU."""
-    from mmcv.ops import nms, sigmoid_focal_loss
+    from mmcv import ops
 
     boxes = torch.tensor([[0.0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]], device=DEVICE)
-    yield 'NMS', nms(boxes, boxes.new_tensor([0.8, 0.9, 0.7]), 0.5)[1].tolist() == [1, 2]
+    yield 'NMS', ops.nms(boxes, boxes.new_tensor([0.8, 0.9, 0.7]), 0.5)[1].tolist() == [1, 2]
     if DEVICE == 'cpu':
         return
     torch.manual_seed(0)
     logits, labels = torch.randn(64, 5, requires_grad=True), torch.randint(6, (64,))
     losses = [
         FocalLoss(reduction='sum')(logits, labels),
-        sigmoid_focal_loss(logits.to(DEVICE), labels.to(DEVICE), 2.0, 0.25, None, 'sum'),
+        ops.sigmoid_focal_loss(logits.to(DEVICE), labels.to(DEVICE), 2.0, 0.25, None, 'sum'),
     ]
     expected, found = ([loss, *torch.autograd.grad(loss, logits)] for loss in losses)
     yield 'focal loss and its gradient', close(found, expected)
+    for layer in (
+        ops.DeformConv2dPack(8, 8, 3),
+        ops.ModulatedDeformConv2dPack(8, 8, 3),
+        ops.CARAFEPack(8, 2),
+    ):
+        for weight in layer.parameters():
+            torch.nn.init.normal_(weight, std=0.1)
+        maps = torch.randn(2, 8, 12, 12, dtype=torch.float64, requires_grad=True)
+        outputs = [layer.to(place, maps.dtype)(maps.to(place)) for place in ('cpu', DEVICE)]
+        expected, found = ([out, *torch.autograd.grad(out.square().sum(), maps)] for out in outputs)
+        yield f'{type(layer).__name__} and its gradient', close(found, expected)
 
 
 def check_branch(folder: Path) -> Iterator[Check]:
@@ -192,28 +210,44 @@ def check_branch(folder: Path) -> Iterator[Check]:
         yield f'frozen, with {title}, keeps the old detections', same
 
 
+def timings(part: Callable[..., Any], labels: Path, repeats: int) -> Iterator[Check]:
+    for name, stock, ours in part(labels, repeats):
+        yield name, f'stock {stock:.1f} ms, ours {ours:.1f} ms ({ours / stock:.3f})'
+
+
+def report(title: str, checks: Iterable[Check]) -> bool:
+    """Whether all passed."""
+    show, passed = partial(print, file=sys.stdout, flush=True), True
+    try:
+        with redirect_stdout(StringIO()):
+            for name, result in checks:
+                passed &= bool(result)
+                show(f'{title}: {name}:', result if isinstance(result, str) else VERDICTS[result])
+    except Exception:
+        show(f'{title}: FAILED\n{traceback.format_exc()}')
+        return False
+    return passed
+
+
 def main() -> None:
-    on_gpu = DEVICE == 'cuda'
+    on_gpu, start = DEVICE == 'cuda', time.monotonic()
     parser = ArgumentParser(description=__doc__)
     parser.add_argument('--size', type=int, default=None if on_gpu else 128, help='image size')
     parser.add_argument('--repeats', type=int, default=20 if on_gpu else 2, help='for each timing')
     args = parser.parse_args()
-    checks: list[tuple[str, bool]] = list(check_ops())
-    for case in CASES:
-        with TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            os.environ['INCFEW_CACHE'] = temporary
-            size = args.size or case.size
-            write_shapes(folder / 'shapes.json', 4, OLD + NEW, size=size, seed=1)
-            runner = train(case, folder, size)
-            found = [*check_training(case, folder, runner), *check_against_cpu(folder / 'step')]
-            found += check_branch(folder)
-            checks += [(f'{case.name}: {name}', passed) for name, passed in found]
-    timings = timing_table(args.repeats)
-    print(f'\n{torch.cuda.get_device_name() if on_gpu else "CPU"}, torch {torch.__version__}\n')
-    print(format_table(('Check', 'Result'), [(n, 'ok' if ok else 'FAILED') for n, ok in checks]))
-    print(f'\n{timings}')
-    sys.exit(not all(passed for _, passed in checks))
+    print(f'{torch.cuda.get_device_name() if on_gpu else "CPU"}, torch {torch.__version__}')
+    passed = [report('Ops', check_ops())]
+    with TemporaryDirectory() as temporary:
+        os.environ['INCFEW_CACHE'] = temporary
+        for number, case in enumerate(CASES):
+            folder = Path(temporary, str(number))
+            passed.append(report(case.name, check_training(case, folder, args.size or case.size)))
+            passed.append(report(case.name, check_against_cpu(folder / 'step')))
+            passed.append(report(case.name, check_branch(folder)))
+        labels = shapes_for(Path(temporary), args.repeats)
+        passed += [report('Time', timings(part, labels, args.repeats)) for part in PARTS]
+    print(f'{"All passed" if all(passed) else "Some FAILED"}, in {time.monotonic() - start:.0f} s.')
+    sys.exit(not all(passed))
 
 
 if __name__ == '__main__':

@@ -7,11 +7,10 @@ from argparse import ArgumentParser
 from collections.abc import Mapping
 from pathlib import Path
 
-from mmengine.config import Config
-
 from mmdet_incfew.apis.mim import Metrics, mim_arguments, run_mim
 
 ROOT = Path(__file__).resolve().parents[1]
+SHOWN_SCORE = 0.3
 
 
 def benchmark_parser(description: str | None, name: str) -> ArgumentParser:
@@ -20,12 +19,9 @@ def benchmark_parser(description: str | None, name: str) -> ArgumentParser:
     parser.add_argument('--data-root', default='data/voc-small')
     parser.add_argument('--work-dir', type=Path, default=Path('work_dirs/benchmarks', name))
     parser.add_argument('--lr', nargs='+', type=float, help="rates to try, for each config's own")
+    parser.add_argument('--seeds', nargs='+', type=int, default=[0, 1, 2])
     parser.add_argument('--jobs', type=int, default=2, help='runs at a time, one thread each')
     return parser
-
-
-def configured_rate(config: Path) -> float:
-    return Config.fromfile(config).optim_wrapper.optimizer.lr
 
 
 def run_once(
@@ -36,7 +32,7 @@ def run_once(
     Returns the last evaluation's metrics, and the wall time as `seconds`. A work dir that holds
     the result of the same command is not run again: delete it after changing code or configs.
     """
-    command = mim_arguments(config, work_dir, options, checkpoint)
+    command = mim_arguments(Path(os.path.relpath(config)), work_dir, options, checkpoint)
     saved = work_dir / 'result.json'
     if saved.is_file() and (result := json.loads(saved.read_text()))['command'] == command:
         return result['metrics']
@@ -45,3 +41,14 @@ def run_once(
     metrics = {**run_mim(command, work_dir), 'seconds': time.perf_counter() - start}
     saved.write_text(json.dumps(dict(command=command, metrics=metrics)))
     return metrics
+
+
+def train_and_test(
+    config: Path, work_dir: Path, options: Mapping[str, object], trained: Path | None = None
+) -> Metrics:
+    """`mim test` on the last checkpoint of `mim train`, or on that in `trained`."""
+    if not trained:
+        unvalidated = dict.fromkeys(('val_dataloader', 'val_cfg', 'val_evaluator'))
+        run_once(config, work_dir, {**options, **unvalidated})
+    options = {**options, 'test_evaluator.score_thr': SHOWN_SCORE}
+    return run_once(config, work_dir / 'test', options, trained or work_dir)

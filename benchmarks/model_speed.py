@@ -142,12 +142,21 @@ def cbam(labels: Path, repeats: int) -> Iterator[Timing]:
     yield 'YOLOv3 Darknet-53, inference with CBAM', without, attended
 
 
+PARTS = (yolo_iteration, calibration, cbam)
+
+
+def shapes_for(folder: Path, repeats: int) -> Path:
+    count = 8 * min(repeats, 8) * (8 if get_device() == 'cuda' else 1)
+    write_shapes(labels := folder / 'shapes.json', count, size=320, seed=1)
+    return labels
+
+
 def timing_table(repeats: int) -> str:
     with TemporaryDirectory() as folder:
-        write_shapes(labels := Path(folder, 'shapes.json'), 8 * min(repeats, 8), size=320, seed=1)
+        labels = shapes_for(Path(folder), repeats)
         rows = [
             (name, f'{stock:.1f}', f'{ours:.1f}', f'{ours / stock:.3f}')
-            for part in (yolo_iteration, calibration, cbam)
+            for part in PARTS
             for name, stock, ours in part(labels, repeats)
         ]
     return format_table(HEADER, rows)

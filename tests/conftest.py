@@ -20,6 +20,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr('huggingface_hub.constants.HF_HUB_OFFLINE', True)
     # So that results can be compared exactly. test_fast_inference.py turns it on again.
     monkeypatch.setattr('mmdet_incfew.models.fast_inference.has_bfloat16', lambda _: False)
+    monkeypatch.setattr('torch.backends.cudnn.allow_tf32', False)
+    monkeypatch.setattr('torch.backends.cudnn.deterministic', True)
     monkeypatch.chdir(tmp_path)
     init_default_scope('mmdet')
     torch.manual_seed(0)

@@ -38,6 +38,8 @@ def data_root(tmp_path_factory):
     boxes = [(label, label, [1, 1, 20 + i, 30]) for label in range(80) for i in range(10)]
     for name in ('trainvalno5k', '5k'):
         write_coco(root / f'cocosplit/datasplit/{name}.json', dict(enumerate(coco)), boxes)
+    for name in ('train', 'val'):
+        write_coco(root / f'annotations/instances_{name}2017.json', dict(enumerate(coco)), boxes)
     return str(root)
 
 

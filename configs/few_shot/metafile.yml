@@ -44,6 +44,9 @@ Models:
   - Name: tfa_r101_voc
     In Collection: Few-shot detection by online calibration
     Config: configs/few_shot/tfa_r101_voc.py
+  - Name: faster-rcnn_r18-afpn_8e_voc-small-base
+    In Collection: Few-shot detection by online calibration
+    Config: configs/few_shot/small/faster-rcnn_r18-afpn_8e_voc-small-base.py
   - Name: faster-rcnn_r18_8e_voc-small-base
     In Collection: Few-shot detection by online calibration
     Config: configs/few_shot/small/faster-rcnn_r18_8e_voc-small-base.py

@@ -1,13 +1,19 @@
 Collections:
   - Name: Incremental detection by border distance
     Metadata:
-      Training Data: PASCAL VOC
+      Training Data: [PASCAL VOC, COCO]
       Architecture: [YOLOv3, CBAM]
     Paper:
       Title: Incremental Object Detection Method Based on Border Distance Measurement
     README: configs/incremental/README.md
 
 Models:
+  - Name: yolov3_d53_140e_coco-base
+    In Collection: Incremental detection by border distance
+    Config: configs/incremental/yolov3_d53_140e_coco-base.py
+  - Name: yolov3_d53_cbam_ciou_30e-40e_coco
+    In Collection: Incremental detection by border distance
+    Config: configs/incremental/yolov3_d53_cbam_ciou_30e-40e_coco.py
   - Name: yolov3_d53_140e_voc07-base
     In Collection: Incremental detection by border distance
     Config: configs/incremental/yolov3_d53_140e_voc07-base.py

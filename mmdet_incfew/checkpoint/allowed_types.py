@@ -28,7 +28,12 @@ PARTS = (
     'torch.nn.',
 )
 # mmdet looks these up in `mmcv.ops`, not in a registry.
-MMCV_OPS = ('nms', 'soft_nms', 'RoIAlign', 'DeformRoIPoolPack', 'ModulatedDeformRoIPoolPack')
+MMCV_OPS = (
+    *('nms', 'soft_nms', 'RoIAlign', 'SimpleRoIAlign'),
+    *('DeformRoIPoolPack', 'ModulatedDeformRoIPoolPack'),
+)
+# FPG and Cascade RPN choose among their own layers by these.
+WORDS = ('conv', 'interpolation_conv', 'last_conv', 'dilation', 'offset')
 IMAGE_STEPS = (
     *('LoadImageFromFile', 'LoadImageAsLabelled', 'LoadImageFromNDArray', 'InferencerLoader'),
     *('Resize', 'FixScaleResize', 'FixShapeResize', 'ResizeShortestEdge'),
@@ -57,7 +62,7 @@ def make_safe(parts: list[Any], origin: str) -> None:
 def _refused(node: Node) -> Iterator[Any]:
     for key, value in node.items():
         if key == 'type':
-            if value not in (*MMCV_OPS, *IMAGE_STEPS) and not _is_part(value):
+            if value not in (*MMCV_OPS, *WORDS, *IMAGE_STEPS) and not _is_part(value):
                 yield value
         elif key == '_scope_':
             if value not in (None, 'mmdet'):
@@ -79,7 +84,8 @@ def _strings(value: Any) -> Iterator[str]:
 def _could_be_a_type(text: str) -> bool:
     """Some classes look an argument up as a type, and a list of pairs can pass for a dict."""
     registered = any(_classes(text)) and not _is_part(text)
-    return '.' in text or text in ('type', '_scope_', 'teacher_config', *PLACES) or registered
+    importable = '.' in text and all(piece.isidentifier() for piece in text.split('.'))
+    return importable or text in ('type', '_scope_', 'teacher_config', *PLACES) or registered
 
 
 def _classes(name: Any) -> Iterator[Any]:

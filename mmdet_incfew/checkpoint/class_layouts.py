@@ -1,10 +1,13 @@
-"""Where each kind of head keeps its classes. To grow one more head, register it here."""
+"""Where each kind of head keeps its classes. To grow one more head, list it here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import singledispatch
+from typing import Any
 
 import torch
-from mmdet.models import dense_heads
+from mmdet.models.dense_heads import DETRHead
+from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
+from mmdet.models.dense_heads.base_mask_head import BaseMaskHead
 from mmdet.models.roi_heads import BBoxHead
 from torch import Tensor, nn
 
@@ -43,19 +46,10 @@ class ClassLayout:
         return torch.where(block < 0, block, block + offsets).flatten()
 
 
-@singledispatch
-def class_layouts(module: nn.Module) -> dict[str, ClassLayout]:
-    """The module's layers or tensors whose rows depend on the classes, by attribute name."""
-    return {}
+Layouts = dict[str, ClassLayout]
 
 
-@class_layouts.register(dense_heads.YOLOV3Head)
-def _yolov3(head: dense_heads.YOLOV3Head) -> dict[str, ClassLayout]:
-    return {'convs_pred': ClassLayout(before=5)}
-
-
-@class_layouts.register(BBoxHead)
-def _two_stage(head: BBoxHead) -> dict[str, ClassLayout]:
+def _box_head(head: BBoxHead) -> Layouts:
     layouts = {}
     if head.with_cls:
         layouts['fc_cls'] = ClassLayout(after=head.fc_cls.out_features - head.num_classes)
@@ -65,19 +59,40 @@ def _two_stage(head: BBoxHead) -> dict[str, ClassLayout]:
     return layouts
 
 
-@class_layouts.register(ClassTemplates)
-def _templates(_: ClassTemplates) -> dict[str, ClassLayout]:
-    return {'means': ClassLayout(), 'counts': ClassLayout()}
+def _classifier(name: str) -> Callable[[Any], Layouts]:
+    return lambda head: {name: ClassLayout(after=head.cls_out_channels - head.num_classes)}
 
 
-def _register_dense_head(head_type: type, classifier: str) -> None:
-    class_layouts.register(
-        head_type,
-        lambda head: {classifier: ClassLayout(after=head.cls_out_channels - head.num_classes)},
-    )
+# By name, since mmdet's subclasses often keep their classes elsewhere than their parents do.
+HEADS: dict[str, Callable[[Any], Layouts]] = {
+    'YOLOV3Head': lambda _: {'convs_pred': ClassLayout(before=5)},
+    **dict.fromkeys(('BBoxHead', 'ConvFCBBoxHead', 'DoubleConvFCBBoxHead'), _box_head),
+    **dict.fromkeys(('Shared2FCBBoxHead', 'Shared4Conv1FCBBoxHead'), _box_head),
+    **dict.fromkeys(('RetinaHead', 'RetinaSepBNHead', 'PISARetinaHead'), _classifier('retina_cls')),
+    **dict.fromkeys(('FreeAnchorRetinaHead', 'FSAFHead'), _classifier('retina_cls')),
+    **dict.fromkeys(('FCOSHead', 'NASFCOSHead'), _classifier('conv_cls')),
+    **dict.fromkeys(('ATSSHead', 'PAAHead'), _classifier('atss_cls')),
+    **dict.fromkeys(('RTMDetHead', 'RTMDetSepBNHead'), _classifier('rtm_cls')),
+    'TOODHead': _classifier('tood_cls'),
+    'VFNetHead': _classifier('vfnet_cls'),
+}
 
 
-_register_dense_head(dense_heads.RetinaHead, 'retina_cls')
-_register_dense_head(dense_heads.FCOSHead, 'conv_cls')
-_register_dense_head(dense_heads.ATSSHead, 'atss_cls')
-_register_dense_head(dense_heads.RTMDetHead, 'rtm_cls')
+def stock_name(module: nn.Module) -> str:
+    """Of its class, or of the one of mmdet's that this derives from."""
+    kinds = (kind for kind in type(module).__mro__ if kind.__module__.startswith('mmdet.'))
+    return next(kinds, type(module)).__name__
+
+
+def class_layouts(module: nn.Module) -> Layouts:
+    """The module's layers or tensors whose rows depend on the classes, by attribute name."""
+    if isinstance(module, ClassTemplates):
+        return {'means': ClassLayout(), 'counts': ClassLayout()}
+    return HEADS.get(stock_name(module), lambda _: {})(module)
+
+
+def heads_that_cannot_grow(model: nn.Module) -> list[str]:
+    """An RPN is left out: it has one class, whatever the model's."""
+    kinds = (BaseDenseHead, BaseMaskHead, BBoxHead, DETRHead)
+    heads = (m for name, m in model.named_modules() if isinstance(m, kinds) and 'rpn' not in name)
+    return sorted({type(head).__name__ for head in heads if not class_layouts(head)})

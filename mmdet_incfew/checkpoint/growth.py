@@ -7,7 +7,7 @@ from mmdet.models.layers import NormedLinear
 from torch import Tensor, nn
 
 from ..core import ClassList, InputError
-from .class_layouts import ClassLayout, class_layouts
+from .class_layouts import HEADS, ClassLayout, class_layouts, heads_that_cannot_grow
 from .own_model import lost_tensors
 from .reading import Checkpoint
 
@@ -27,15 +27,15 @@ def fit_weights(
     if checkpoint.classes and checkpoint.classes != classes:
         if inherit := getattr(model, 'inherit', None):
             stored = inherit(stored, fresh, len(checkpoint.classes))
-        elif layouts_by_key(model, fresh):
+        elif (stuck := heads_that_cannot_grow(model)) or not layouts_by_key(model, fresh):
+            raise InputError(
+                f'The classes differ from those of {checkpoint.path}, and its '
+                f'{" or ".join(stuck) or type(model).__name__} cannot grow. These heads can: '
+                f'{", ".join(HEADS)}.'
+            )
+        else:
             sources = classes.positions_in(checkpoint.classes)
             stored = grow_rows(stored, model, sources, len(checkpoint.classes))
-        else:
-            raise InputError(
-                f'The classes differ from those of {checkpoint.path}, and this '
-                f'{type(model).__name__} has no head that can grow. YOLOv3, Faster R-CNN, '
-                'RetinaNet, FCOS, ATSS and RTMDet can.'
-            )
     neutral: dict[str, Tensor] = {}
     for name, module in model.named_modules():
         own_keys = module.state_dict(prefix=f'{name}.') if _starts_neutral(module) else {}

@@ -28,7 +28,9 @@ def zoo_config(checkpoint: str) -> Path | None:
         if f'/{name}' in metafile.read_text('utf-8'):  # Far quicker than parsing a hundred files.
             for model in walk(load(metafile)):
                 if str(model.get('Weights')).endswith(f'/{name}'):
+                    # Some state a wrong folder, or quote it as in a URL.
                     stated = configs.parent / unquote(model['Config'])
-                    if stated.is_file():
-                        return stated
+                    return next(
+                        filter(Path.is_file, (stated, metafile.with_name(stated.name))), None
+                    )
     return None

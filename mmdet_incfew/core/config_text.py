@@ -4,6 +4,7 @@ import ast
 import keyword
 import math
 from collections.abc import Mapping
+from types import FunctionType
 from typing import Any
 
 WIDTH, INDENT = 100, '    '
@@ -43,7 +44,7 @@ def _text(value: Any, depth: int = 0) -> str:
         return repr(float(value)) if math.isfinite(value) else f"float('{value}')"
     if value is None or isinstance(value, int | range):
         return str(value)
-    if isinstance(value, type):
+    if isinstance(value, type | FunctionType):
         return _text(f'{value.__module__}.{value.__qualname__}')
     if hasattr(value, 'tolist'):  # NumPy's numbers and arrays.
         return _text(value.tolist(), depth)

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -80,7 +81,7 @@ class OwnedFolder:
         name = self._name(file)
         if file.is_symlink() or not file.is_file():
             return False
-        claimed = any(Path(name).full_match(pattern) for pattern in self._claims)
+        claimed = any(fnmatchcase(name, pattern.replace('**/', '')) for pattern in self._claims)
         return claimed or (name in self._digests and digest(file) in self._digests[name])
 
     def matching(self, patterns: Iterable[str]) -> list[Path]:

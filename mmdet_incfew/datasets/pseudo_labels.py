@@ -37,7 +37,7 @@ class PseudoLabelDataset(LabelWrapper):
         overlap_thr: A detection is dropped if its overlap with any true box is above this.
         score_thr: Weaker detections are not considered.
         nms_iou: The IoU threshold of the old model's NMS.
-        batch_size: For the old model.
+        batch_size: For the old model. Defaults to what suits the device.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class PseudoLabelDataset(LabelWrapper):
         overlap_thr: float = 0.5,
         score_thr: float = 0.3,
         nms_iou: float = 0.45,
-        batch_size: int = 8,
+        batch_size: int | None = None,
         **kwargs: Any,
     ) -> None:
         if not old_model:

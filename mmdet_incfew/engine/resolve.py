@@ -12,6 +12,7 @@ from ..checkpoint import Checkpoint, checkpoint_path, read_checkpoint
 from ..checkpoint.own_model import misnamed_head, own_model, wrong_names
 from ..core import ClassList, InputError
 from ..core.config_tree import Node, nodes_of_type, set_class_count, type_name, walk
+from ..core.precision import has_bfloat16
 from ..upstream.checkpoint_order import SaveFirstCheckpointHook
 from . import resolve_data
 from .resolve_branch import add_branch
@@ -26,6 +27,9 @@ def resolve(cfg: Config) -> Config:
     `load_from`. A config without `train_dataloader` is for testing: the checkpoint's classes hold.
     """
     cfg = copy.deepcopy(cfg)
+    cfg.default_scope = cfg.get('default_scope') or 'mmdet'  # A pure-Python config has none.
+    if augmenter := cfg.model if 'module' in cfg.model else None:  # From `mim test --tta`.
+        cfg.model = augmenter.pop('module')
     task = Task.from_config(cfg.task) if cfg.get('task') else None
     choose_by_shots(cfg, task.shots if task else None)
     scale_to_batch(cfg)
@@ -53,9 +57,11 @@ def resolve(cfg: Config) -> Config:
     elif cfg.get('train_dataloader'):
         _add_template_hook(cfg, new, task)
         resolve_data.fix_views(cfg)
-    _allow_cpu_amp(cfg)
+    _fit_amp_to_device(cfg)
     for saver in nodes_of_type(cfg.get('default_hooks'), 'CheckpointHook'):
         saver['type'] = SaveFirstCheckpointHook.__name__
+    if augmenter:
+        cfg.model = dict(augmenter, module=cfg.model)
     return cfg
 
 
@@ -169,13 +175,20 @@ def _add_template_hook(cfg: Config, new: ClassList, task: Task | None) -> None:
     _set_hook(cfg, hook)
 
 
-def _allow_cpu_amp(cfg: Config) -> None:
-    wrapper = cfg.get('optim_wrapper') or {}
-    if type_name(wrapper) == 'AmpOptimWrapper' and get_device() == 'cpu':
+def _fit_amp_to_device(cfg: Config) -> None:
+    wrapper, device = cfg.get('optim_wrapper') or {}, get_device()
+    if type_name(wrapper) != 'AmpOptimWrapper':
+        return
+    unstated = not wrapper.get('dtype') and wrapper.get('loss_scale', 'dynamic') == 'dynamic'
+    if device in ('cpu', 'mps'):  # mmengine refuses both.
         wrapper['type'] = 'OptimWrapper'
         for key in ('loss_scale', 'dtype'):
             wrapper.pop(key, None)
-        _set_hook(cfg, dict(type='CpuAmpHook'))
+        if device == 'cpu':
+            _set_hook(cfg, dict(type='CpuAmpHook'))
+    elif has_bfloat16(device) and unstated:
+        # float16 needs a loss scaler, whose first skipped steps are much of a short run.
+        wrapper.update(dtype='bfloat16', loss_scale=dict(enabled=False))
 
 
 def _set_hook(cfg: Config, hook: Node) -> None:

@@ -39,7 +39,11 @@ def prepare_sources(cfg: Config) -> None:
             steps = source.get('pipeline') or []
             names = [type_name(step) for step in steps]
             # Predictions are scaled back to the image; resized true boxes would score them 0.
-            if 'LoadAnnotations' in names and 'Resize' in names[names.index('LoadAnnotations') :]:
+            later = names[names.index('LoadAnnotations') :] if 'LoadAnnotations' in names else []
+            if 'TestTimeAug' in later:  # And so would flipped ones.
+                views = steps[names.index('TestTimeAug')]['transforms']
+                views.insert(-1, [steps.pop(names.index('LoadAnnotations'))])
+            elif 'Resize' in later:
                 steps.insert(len(steps) - 2, steps.pop(names.index('LoadAnnotations')))
 
 

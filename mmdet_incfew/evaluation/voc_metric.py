@@ -16,14 +16,21 @@ class OldNewVOCMetric(OldNewMetric):
 
     Args:
         eval_mode: '11points' (VOC 2007) or 'area' (VOC 2010 and later).
+        score_thr: Also gives the precision and recall of the detections from this score up.
     """
 
     default_prefix = 'pascal_voc'
 
-    def __init__(self, eval_mode: str = '11points', iou_thr: float = 0.5, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        eval_mode: str = '11points',
+        iou_thr: float = 0.5,
+        score_thr: float | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         check_choice('eval_mode', eval_mode, EVAL_MODES)
-        self.eval_mode, self.iou_thr = eval_mode, iou_thr
+        self.eval_mode, self.iou_thr, self.score_thr = eval_mode, iou_thr, score_thr
 
     @property
     def protocol(self) -> str:
@@ -31,7 +38,17 @@ class OldNewVOCMetric(OldNewMetric):
 
     def figures(self, results: list[ImageResult], num_classes: int) -> dict[str, ByClass]:
         by_class = voc_curves(results, num_classes, self.iou_thr, self.eval_mode)
-        return {'AP': [float(each['ap']) if each['num_gts'] else None for each in by_class]}
+        figures = {'AP': [float(each['ap']) if each['num_gts'] else None for each in by_class]}
+        if self.score_thr is not None:
+            scores = np.concatenate([image.scores for image in results])
+            labels = np.concatenate([image.found.labels for image in results])
+            shown = np.bincount(labels[scores >= self.score_thr], minlength=num_classes)
+            for name, without in (('precision', None), ('recall', 0.0)):
+                figures[name] = [
+                    None if not curve['num_gts'] else float(curve[name][n - 1]) if n else without
+                    for curve, n in zip(by_class, shown, strict=True)
+                ]
+        return figures
 
 
 def voc_curves(

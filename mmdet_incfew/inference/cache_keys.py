@@ -20,9 +20,13 @@ def fingerprint(settings: Any, tensors: Mapping[str, Tensor]) -> str:
 
 def content_key(settings: Any, tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256(ascii(settings).encode())
-    for key, tensor in sorted(tensors.items()):
-        digest.update(key.encode())
-        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    names = sorted(tensors)
+    digest.update(ascii([(name, tensors[name].shape) for name in names]).encode())
+    parts = [tensors[name].detach().contiguous().flatten().view(torch.uint8) for name in names]
+    if devices := [part.device for part in parts if not part.is_cpu]:
+        parts = [torch.cat([part.to(devices[0]) for part in parts]).cpu()]  # One wait for all.
+    for part in parts:
+        digest.update(part.numpy().data)
     return digest.hexdigest()
 
 

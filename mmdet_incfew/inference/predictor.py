@@ -23,11 +23,12 @@ from ..core.config_tree import final_test_cfg
 from ..core.detections import Detections, clipped
 from ..core.precision import has_bfloat16
 from ..models.fast_inference import speed_up
-from .batches import BATCH_SIZE, Sample, predict_in_batches
+from .batches import Sample, predict_in_batches
 from .cache_keys import fingerprint
 from .image_loading import LOADING_KEYS, loading_as_labelled
 
 LOADED_AT_ONCE = 64
+Skip = Callable[[Any, InputError], None]
 Image = str | Path | Mapping[str, Any]
 
 
@@ -41,7 +42,7 @@ class Predictor:
         config: A config file, for a checkpoint that holds none.
         score_thr: Replaces the model's own score threshold.
         nms_iou: Replaces the IoU threshold of the model's final NMS.
-        batch_size: The most images in a batch. A CPU takes fewer large ones.
+        batch_size: The most images in a batch. Defaults to what suits the device.
         fast: Whether to `speed_up` the model, which may lower its precision.
     """
 
@@ -51,7 +52,7 @@ class Predictor:
         config: str | Path | None = None,
         score_thr: float | None = None,
         nms_iou: float | None = None,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         device: str | None = None,
         fast: bool = True,
     ) -> None:
@@ -87,25 +88,23 @@ class Predictor:
         with DefaultScope.overwrite_default_scope('mmdet'):
             return Compose(self._steps)
 
-    def predict(
-        self, images: Sequence[Image], skip: Callable[[Any, InputError], None] | None = None
-    ) -> Iterator[Detections]:
+    def predict(self, images: Sequence[Image], skip: Skip | None = None) -> Iterator[Detections]:
         """Yields the detections for each path or dataset record, in order and in its pixels.
 
         Args:
             skip: Is told of each image that cannot be read, which then gets no result.
         """
         if images:
-            samples = self._load(images, skip)
+            samples = self._load(images, self.pipeline, skip)
             yield from predict_in_batches(self.model, samples, self._tidy, self.batch_size)
 
     def _load(
-        self, images: Sequence[Image], skip: Callable[[Any, InputError], None] | None
+        self, images: Sequence[Image], pipeline: Compose, skip: Skip | None
     ) -> Iterator[Sample]:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             for some in batched(images, LOADED_AT_ONCE):
-                loads = [pool.submit(self.pipeline, image_record(image)) for image in some]
-                wait(loads)  # Loading beside the model would take its cores.
+                loads = [pool.submit(pipeline, image_record(image)) for image in some]
+                wait(loads)  # On a CPU, loading beside the model would take its cores.
                 for image, load in zip(some, loads, strict=True):
                     if skip and isinstance(fault := load.exception(), InputError):
                         skip(image, fault)

@@ -25,10 +25,11 @@ from .layers.roi_align import gather_rois
 
 
 def speed_up(model: BaseDetector) -> BaseDetector:
-    """Folds batch norms, and on a CPU with bfloat16 runs all but the last layers in it."""
-    if next(model.parameters()).is_cpu:
+    """Folds batch norms, and on a device with bfloat16 runs all but the last layers in it."""
+    device = next(model.parameters()).device.type
+    if device == 'cpu':
         gather_rois(model)
-    if not takes_channels_last(model):  # Nor do mmcv's other ops take bfloat16.
+    if not takes_channels_last(model):
         return model
     detectors = [module for module in model.modules() if isinstance(module, BaseDetector)]
     trunks: list[Any] = [
@@ -39,8 +40,8 @@ def speed_up(model: BaseDetector) -> BaseDetector:
         convolutions = (layer for layer in part.modules() if isinstance(layer, nn.Conv2d))
         for layer in convolutions:
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
-        if next(part.parameters()).is_cpu and has_bfloat16('cpu'):
-            _run_in_bfloat16(part)
+        if has_bfloat16(device):
+            _run_in_bfloat16(part, device)
     return model
 
 
@@ -79,19 +80,19 @@ def _fold_norms(part: nn.Module) -> None:
 class _InBfloat16:
     """A module's `forward`, with float32 outputs."""
 
-    def __init__(self, module: nn.Module) -> None:
-        self.module = module
+    def __init__(self, module: nn.Module, device: str) -> None:
+        self.module, self.device = module, device
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with torch.autocast('cpu', torch.bfloat16):
+        with torch.autocast(self.device, torch.bfloat16):
             return _float32(type(self.module).forward(self.module, *args, **kwargs))
 
 
-def _run_in_bfloat16(part: nn.Module) -> None:
+def _run_in_bfloat16(part: nn.Module, device: str) -> None:
     for layer in part.modules():
         if type(layer) in (nn.Conv2d, nn.Linear):  # Or else autocast converts them for each batch.
             layer.bfloat16()
-    part.forward = _InBfloat16(part)
+    part.forward = _InBfloat16(part, device)
 
 
 def _float32(outputs: Any) -> Any:

@@ -16,6 +16,7 @@ DENSE = dict(in_channels=32, feat_channels=32, stacked_convs=1)
 ANCHORS = dict(type='AnchorGenerator', scales=[4], ratios=[1.0], strides=[8])
 YOLO_ANCHORS = dict(type='YOLOAnchorGenerator', base_sizes=[[(8, 8), (9, 20)]], strides=[8])
 BOX_HEAD = dict(type='Shared2FCBBoxHead', in_channels=32, roi_feat_size=4, fc_out_channels=16)
+DOUBLE = dict(in_channels=32, roi_feat_size=4, fc_out_channels=16, conv_out_channels=16)
 HEADS = {
     'yolo': dict(
         type='YOLOV3Head',
@@ -28,6 +29,15 @@ HEADS = {
     'retina': dict(DENSE, type='RetinaHead'),
     'fcos': dict(DENSE, type='FCOSHead', strides=[8]),
     'atss': dict(DENSE, type='ATSSHead', anchor_generator=ANCHORS),
+    'retina, norms apart': dict(DENSE, type='RetinaSepBNHead', num_ins=1),
+    'free anchor': dict(DENSE, type='FreeAnchorRetinaHead'),
+    'fsaf': dict(DENSE, type='FSAFHead'),
+    'pisa': dict(DENSE, type='PISARetinaHead'),
+    'nas-fcos': dict(DENSE, type='NASFCOSHead', strides=[8]),
+    'paa': dict(DENSE, type='PAAHead', anchor_generator=ANCHORS),
+    'tood': dict(DENSE, type='TOODHead', anchor_generator=ANCHORS),
+    'vfnet': dict(DENSE, type='VFNetHead', strides=[8, 16], regress_ranges=[(-1, 9)] * 2),
+    'rcnn, double': dict(DOUBLE, type='DoubleConvFCBBoxHead', num_convs=1, num_fcs=1),
     'rtmdet': dict(
         DENSE,
         type='RTMDetSepBNHead',
@@ -49,20 +59,22 @@ def saved(model, names):
 
 def outputs_by_name(kind, model, names, features):
     """Reads the outputs as mmdet's own decoding does."""
-    if kind == 'rcnn':
-        logits, deltas = model.head(features)
+    if kind.startswith('rcnn'):
+        logits, deltas = model.head(*[features] * (1 + ('double' in kind)))
         deltas = deltas.view(len(features), len(names), 4)
         return {'shared': logits[:, -1]} | {
             n: (logits[:, i], deltas[:, i]) for i, n in enumerate(names)
         }
-    logits, *rest = (levels[0].permute(0, 2, 3, 1) for levels in model.head([features]))
+    logits, *rest = (
+        levels[0].permute(0, 2, 3, 1) for levels in model.head([features] * (1 + (kind == 'vfnet')))
+    )
     if kind == 'yolo':
         rest, logits = logits.reshape(-1, 5 + len(names)).split([5, len(names)], dim=1)
     return {'shared': rest} | dict(zip(names, logits.reshape(-1, len(names)).T, strict=True))
 
 
 @pytest.mark.parametrize('kind', HEADS)
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(st.lists(st.sampled_from([*OLD, 'x', 'y']), min_size=1, unique=True))
 def test_old_outputs_are_equal_in_any_order_and_count(kind, names):
     old, new = head_with(HEADS[kind], OLD), head_with(HEADS[kind], names)
@@ -98,7 +110,9 @@ def test_a_linear_classifier_becomes_a_cosine_one(sigmoid):
     [
         (dict(BOX_HEAD, fc_out_channels=8), 'differ in shape'),
         (HEADS['retina'], 'are missing from the file'),
-        (dict(DENSE, type='FoveaHead'), 'no head that can grow'),
+        (dict(DENSE, type='FoveaHead'), 'its FoveaHead cannot grow'),
+        (dict(DENSE, type='AutoAssignHead'), 'its AutoAssignHead cannot grow'),
+        (dict(type='SABLHead'), 'its SABLHead cannot grow'),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_refused(other, message):

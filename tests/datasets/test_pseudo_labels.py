@@ -68,7 +68,7 @@ def test_an_image_is_labelled_again_only_if_something_changed(
         return sum(batch_sizes), records
 
     count, cold = images_run()
-    assert (count, max(batch_sizes)) == (16, 8)
+    assert (count, max(batch_sizes)) == (16, 16 if torch.cuda.is_available() else 8)
     assert images_run() == (0, cold)
     count, other = images_run(overlap='giou', overlap_thr=-0.5)
     assert count == 0 and other != cold

@@ -72,7 +72,6 @@ def test_testing_leaves_the_runner_its_own_model(shapes, rcnn_base):
     assert fast == pytest.approx(exact, abs=3e-3)
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason='A GPU keeps the batches of the config')
 def test_single_images_are_tested_in_batches_with_the_same_results(shapes, rcnn_base, batch_sizes):
     def dumped(fast):
         cfg = tiny_rcnn('base', shapes, 'run', {'fast_test': fast, 'test_dataloader.batch_size': 1})

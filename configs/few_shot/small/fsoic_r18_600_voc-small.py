@@ -1,6 +1,8 @@
 # FSOIC: attention, freezing by shot count, twice the proposals, and calibration.
 _base_ = './tfa_r18_4k_voc-small.py'
 
+task = dict(base_work_dir='work_dirs/faster-rcnn_r18-afpn_8e_voc-small-base')
+
 smooth_l1 = dict(type='SmoothL1Loss', beta=1.0)
 model = dict(
     neck=dict(type='AttentionFPN'),

@@ -205,7 +205,7 @@ def _plan(
         plan = plan_paper(step)
     else:
         plan = plan_branch(step, recipe, arguments['encoder'], not arguments['no_train'])
-    if get_device() != 'cpu':
+    if get_device() == 'cuda':
         plan.config.custom_hooks = [
             *plan.config.get('custom_hooks', ()),
             dict(type='ChannelsLastHook'),

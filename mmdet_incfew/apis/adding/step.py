@@ -11,7 +11,7 @@ from mmengine.device import get_device
 from torch import nn
 
 from ...checkpoint import fit_weights
-from ...checkpoint.class_layouts import class_layouts
+from ...checkpoint.class_layouts import class_layouts, stock_name
 from ...checkpoint.detector_file import DetectorFile
 from ...checkpoint.growth import layouts_by_key
 from ...core import ClassList, InputError
@@ -185,7 +185,7 @@ class Step:
                 base_schedule=self.base.schedule,
                 train_dataloader=dict(
                     batch_size=batch_size,
-                    **({} if get_device() == 'cpu' else GPU_LOADING),
+                    **(GPU_LOADING if get_device() == 'cuda' else {}),
                     sampler=dict(
                         type='DefaultSampler' if by_epoch else 'InfiniteSampler', shuffle=True
                     ),
@@ -219,7 +219,8 @@ def check_family(base: DetectorFile) -> None:
     owner = getattr(root, 'roi_head', root)
     head = getattr(owner, 'bbox_head', None)
     needs_masks = getattr(owner, 'with_mask', False) or hasattr(head, 'loss_mask')
-    if needs_masks or head is None or not class_layouts(head):
+    is_plain = stock_name(root) != 'TridentFasterRCNN'
+    if needs_masks or head is None or not class_layouts(head) or not is_plain:
         raise InputError(
             f'{base.checkpoint.path} is a {type_name(base.model)} with a {type(head).__name__}. '
             'Classes can be added to YOLOv3, Faster R-CNN, RetinaNet, FCOS, ATSS and RTMDet box '

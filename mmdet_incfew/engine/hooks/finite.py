@@ -1,5 +1,6 @@
 from typing import Any
 
+import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
@@ -17,7 +18,8 @@ class FiniteHook(Hook):
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         """The loss shows what the last update did only in the next iteration."""
-        if not all(weight.isfinite().all() for weight in runner.model.parameters()):
+        checks = [weight.isfinite().all() for weight in runner.model.parameters()]
+        if not torch.stack(checks).all():
             raise _diverged('The weights are', runner)
 
 

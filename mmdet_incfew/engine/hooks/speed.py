@@ -1,6 +1,6 @@
 import copy
+from collections import deque
 from collections.abc import Iterator
-from itertools import tee
 from typing import Any
 
 import torch
@@ -48,11 +48,9 @@ def _can_run_ahead(runner: Runner) -> bool:
         type(loop) is TestLoop
         and not loop.fp16
         and loader.batch_size == 1
-        and not loader.num_workers  # Their images would pile up in shared memory.
         and isinstance(model, BaseDetector)
         and type(model).test_step is BaseDetector.test_step
-        and not model.with_mask  # Nor should masks pile up.
-        and model.data_preprocessor.device.type == 'cpu'
+        and not model.with_mask  # Masks would pile up.
     )
 
 
@@ -72,8 +70,14 @@ class _RunAhead:
         return len(self._loader)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        batches, ahead = tee(self._loader)
-        samples = ({key: column[0] for key, column in batch.items()} for batch in ahead)
-        for outputs in predict_in_batches(self._model, samples, lambda result: [result]):
+        waiting: deque[dict[str, Any]] = deque()
+
+        def samples() -> Iterator[dict[str, Any]]:
+            for batch in self._loader:
+                # What workers send holds shared memory and open files, which would run out.
+                waiting.append(batch := copy.deepcopy(batch) if self._loader.num_workers else batch)
+                yield {key: column[0] for key, column in batch.items()}
+
+        for outputs in predict_in_batches(self._model, samples(), lambda result: [result]):
             self._model.test_step = lambda _, outputs=outputs: outputs
-            yield next(batches)
+            yield waiting.popleft()

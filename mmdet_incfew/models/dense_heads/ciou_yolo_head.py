@@ -3,17 +3,16 @@ from typing import Any
 
 import torch
 from mmdet.models.dense_heads import YOLOV3Head
+from mmdet.models.task_modules import GridAssigner
 from mmdet.registry import MODELS
-from mmdet.structures.bbox import bbox_overlaps
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_area, complete_box_iou_loss
 
-from ...core.label_selection import has_area
+from ...core import InputError
+from .grid_assignment import BACKGROUND, IGNORED, BatchBoxes, Grid, assign, share_inside
 
-BACKGROUND = 0  # In an assigner's `gt_inds`, where box i is i + 1.
-IGNORED = -1
 MAX_LOG_SCALE = 10.0  # Keeps the exponential in the box decoding finite.
 
 
@@ -65,19 +64,12 @@ class CIoUYOLOV3Head(YOLOV3Head):
         )
         height, width = (side * self.featmap_strides[0] for side in sizes[0])
         limits = anchors.new_tensor([width, height, width, height])
-        truths = [_inside(truth, limits) for truth in truths]
-        matches = torch.stack(
-            [
-                self._match(anchors, sizes, truth, ignore and _inside(ignore, limits))
-                for truth, ignore in zip(truths, ignored, strict=True)
-            ]
-        )
-
+        true = _inside(truths, limits)
+        matches = self._match(Grid(anchors, strides), true, _inside(ignored, limits))
         image, anchor = torch.nonzero(matches > BACKGROUND, as_tuple=True)
-        counts = matches.new_tensor([0, *map(len, truths)])
-        matched = counts.cumsum(0)[image] + matches[image, anchor] - 1
-        boxes = torch.cat([truth.bboxes for truth in truths])[matched]
+        matched = matches[image, anchor] - 1
         labels = torch.cat([truth.labels for truth in truths])[matched]
+        boxes = true.corners[matched]
 
         flat = [m.permute(0, 2, 3, 1).reshape(len(m), -1, self.num_attrib) for m in pred_maps]
         predictions = torch.cat(flat, dim=1).float()
@@ -102,27 +94,21 @@ class CIoUYOLOV3Head(YOLOV3Head):
             loss_bbox=self.box_loss_weight * box_losses.sum(),
         )
 
-    def _match(
-        self,
-        anchors: Tensor,
-        sizes: list[torch.Size],
-        truth: InstanceData,
-        ignored: InstanceData | None,
-    ) -> Tensor:
-        """For each of the (A, 4) anchors: `IGNORED`, `BACKGROUND`, or its box's index plus one."""
-        flags = torch.cat(self.responsible_flags(sizes, truth.bboxes, anchors.device))
-        priors = InstanceData(priors=anchors, responsible_flags=flags)
-        matches = self.assigner.assign(priors, truth).gt_inds
-        if ignored:
-            inside = bbox_overlaps(anchors, ignored.bboxes, mode='iof').amax(dim=1)
-            unsure = self._match(anchors, sizes, ignored, None) != BACKGROUND
-            unsure |= inside > self.ignore_iof_thr
+    def _match(self, grid: Grid, true: BatchBoxes, ignored: BatchBoxes) -> Tensor:
+        """For each image and anchor: `IGNORED`, `BACKGROUND`, or its box's row plus one."""
+        if not isinstance(self.assigner, GridAssigner):
+            raise InputError(
+                f'CIoUYOLOV3Head needs GridAssigner, not {type(self.assigner).__name__}.'
+            )
+        matches = assign(self.assigner, grid, true)
+        if len(ignored.corners):
+            unsure = assign(self.assigner, grid, ignored) != BACKGROUND
+            unsure |= share_inside(grid, ignored) > self.ignore_iof_thr
             matches = matches.masked_fill(unsure & (matches == BACKGROUND), IGNORED)
         return matches
 
 
-def _inside(instances: InstanceData, limits: Tensor) -> InstanceData:
-    """Clips boxes to the input and leaves out empty ones, on which the assigner would fail."""
-    boxes = instances.bboxes.clamp(min=0).minimum(limits)
-    labels = instances.get('labels', boxes.new_zeros(len(boxes)).long())  # Ignored ones need none.
-    return InstanceData(bboxes=boxes, labels=labels)[has_area(boxes)]
+def _inside(images: Sequence[InstanceData | None], limits: Tensor) -> BatchBoxes:
+    """Their boxes, clipped to the input."""
+    boxes = [each.bboxes if each else limits.new_zeros(0, 4) for each in images]
+    return BatchBoxes(torch.cat(boxes).clamp(min=0).minimum(limits), list(map(len, boxes)))

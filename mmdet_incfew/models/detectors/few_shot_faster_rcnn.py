@@ -50,6 +50,8 @@ class FewShotFasterRCNN(FasterRCNN):
         proposals = self.rpn_head.predict(maps, batch_data_samples, rescale=False)
         found = self.roi_head.predict(maps, proposals, batch_data_samples, rescale=rescale)
         for sample, proposed in zip(batch_data_samples, proposals, strict=True):
+            if sample.get('flip'):  # A view of test-time augmentation: only detections turn back.
+                continue
             factors = [1 / factor for factor in sample.scale_factor] if rescale else [1.0, 1.0]
             sample.pred_proposals = InstanceData(bboxes=scale_boxes(proposed.bboxes, factors))
         return self.add_pred_to_datasample(batch_data_samples, found)

@@ -12,8 +12,8 @@ from torch.nn import functional
 from ...core import InputError
 
 
-def _gated(features: Tensor, logits: Tensor) -> Tensor:
-    return features * (2 * logits.sigmoid())
+def _gate(logits: Tensor) -> Tensor:
+    return 2 * logits.sigmoid()
 
 
 class ChannelGate(nn.Module):
@@ -32,10 +32,10 @@ class ChannelGate(nn.Module):
         """(N, C, H, W) to the same shape."""
         pooled = [features.mean(dim=(2, 3))]
         if self.with_max:
-            pooled.append(functional.adaptive_max_pool2d(features, 1).flatten(1))
+            pooled.append(features.amax(dim=(2, 3)))
         # The second layer is linear, so the two paths can be summed before it.
         hidden = functional.linear(torch.stack(pooled), self.squeeze).relu().sum(dim=0)
-        return _gated(features, functional.linear(hidden, self.excite)[:, :, None, None])
+        return features * _gate(functional.linear(hidden, self.excite)[:, :, None, None])
 
 
 @MODELS.register_module()
@@ -55,5 +55,7 @@ class CBAM(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """(N, C, H, W) to the same shape."""
         features = self.channel(features)
-        pooled = torch.stack([features.mean(dim=1), features.max(dim=1).values], dim=1)
-        return _gated(features, functional.conv2d(pooled, self.spatial, padding='same'))
+        # `amax`, since `max` also finds the indices, and takes ten times as long on a CPU.
+        pooled = torch.stack([features.mean(dim=1), features.amax(dim=1)], dim=1)
+        gate = _gate(functional.conv2d(pooled, self.spatial, padding='same'))
+        return features * gate if torch.is_grad_enabled() else features.mul_(gate)
