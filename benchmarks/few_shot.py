@@ -37,10 +37,16 @@ class Method:
     retests: str | None = None
 
 
+TUNED = dict(caution=(1, 3), alpha=(0.25, 0.75))  # The rivals of the config's values.
 METHODS = {
     'tfa': Method('TFA'),
     'fsoic': Method('FSOIC'),
     'no-calibration': Method('FSOIC without calibration', {**NO_CALIBRATION}, 'fsoic'),
+    **{
+        f'{key}-{value}': Method(f'FSOIC, {key} {value}', {f'model.roi_head.{key}': value}, 'fsoic')
+        for key, values in TUNED.items()
+        for value in values
+    },
     'no-attention': Method('FSOIC without attention', {**NO_ATTENTION}),
     'no-extra-proposals': Method('FSOIC without extra proposals', {**NO_EXTRA_PROPOSALS}),
 }

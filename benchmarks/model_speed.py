@@ -121,7 +121,7 @@ def calibration(labels: Path, repeats: int) -> Iterator[Timing]:
     ours.roi_head.bbox_head.num_classes = 20
     stock = copy.deepcopy(ours)
     stock.roi_head.type = 'StandardRoIHead'
-    for argument in ('alpha', 'score_floor'):
+    for argument in ('alpha', 'caution'):
         stock.roi_head.pop(argument, None)
     models = [MODELS.build(cfg) for cfg in (stock, ours)]
     models[1].roi_head.templates.counts.fill_(1)

@@ -11,6 +11,7 @@ from mmdet.models.dense_heads.base_mask_head import BaseMaskHead
 from mmdet.models.roi_heads import BBoxHead
 from torch import Tensor, nn
 
+from ..core.score_scale import ScoreScale
 from ..core.templates import ClassTemplates
 
 
@@ -88,6 +89,8 @@ def class_layouts(module: nn.Module) -> Layouts:
     """The module's layers or tensors whose rows depend on the classes, by attribute name."""
     if isinstance(module, ClassTemplates):
         return {'means': ClassLayout(), 'counts': ClassLayout()}
+    if isinstance(module, ScoreScale):
+        return {'ranked': ClassLayout()}
     return HEADS.get(stock_name(module), lambda _: {})(module)
 
 

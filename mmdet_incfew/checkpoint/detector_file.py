@@ -95,7 +95,7 @@ class DetectorFile:
         meta = dict(
             cfg=config_text(cfg),
             dataset_meta=dict(classes=self.classes.names),
-            **history_meta(self.checkpoint.history or [self.classes]),
+            **history_meta(self.checkpoint.history or [self.classes], self.checkpoint.format or 1),
         )
         content = BytesIO()  # torch's own writer reports a full disk as an internal error.
         torch.save(dict(state_dict=self.checkpoint.weights, meta=meta), content)

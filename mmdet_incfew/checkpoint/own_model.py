@@ -11,7 +11,7 @@ from torch import nn
 from ..core import InputError
 from ..core.config_tree import branch_steps, class_count, nested_branches, walk
 from .allowed_types import make_safe
-from .reading import Checkpoint
+from .reading import ADDED_TENSORS, Checkpoint
 
 
 def build_model(model: Any) -> nn.Module:
@@ -42,8 +42,8 @@ def own_model(checkpoint: Checkpoint) -> Any:
 def lost_tensors(checkpoint: Checkpoint) -> list[str]:
     """Those of the file's own model that it lacks."""
     keys = build_model(model).state_dict() if (model := own_model(checkpoint)) else ()
-    # Format 1 had no tensors for few shots.
-    optional = ('num_batches_tracked', '.few.')[: 2 if checkpoint.format == 1 else 1]
+    optional = [part for since, part in ADDED_TENSORS.items() if since > checkpoint.format]
+    optional.append('num_batches_tracked')
     return [k for k in keys if k not in checkpoint.weights and not any(o in k for o in optional)]
 
 

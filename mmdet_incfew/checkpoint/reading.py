@@ -17,7 +17,9 @@ from ..core.config_text import parse_config
 from ..core.files import read_text
 
 META_KEY = 'incfew'
-FORMAT_VERSION = 2  # Adds `FewShots` to each verifier. A file of format 1 loads with neutral ones.
+FORMAT_VERSION = 3
+# The tensors that each format added. An older file loads with neutral ones.
+ADDED_TENSORS = {2: '.few.', 3: 'roi_head.scale.'}
 
 
 @dataclass
@@ -33,7 +35,8 @@ class Checkpoint:
 
     @property
     def format(self) -> int:
-        return self.meta.get(META_KEY, {}).get('format', FORMAT_VERSION)
+        """0 for a file of mmdet's own."""
+        return self.meta.get(META_KEY, {}).get('format', 0)
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:
@@ -71,10 +74,10 @@ class Checkpoint:
             return Config()
 
 
-def history_meta(history: Sequence[ClassList]) -> dict[str, Any]:
+def history_meta(history: Sequence[ClassList], version: int = FORMAT_VERSION) -> dict[str, Any]:
     """Our entry in a checkpoint's `meta`, in plain types."""
     steps = [list(step) for step in history]
-    return {META_KEY: dict(format=FORMAT_VERSION, class_history=steps)}
+    return {META_KEY: dict(format=version, class_history=steps)}
 
 
 def checkpoint_path(location: str | Path) -> str:

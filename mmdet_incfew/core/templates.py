@@ -54,15 +54,9 @@ class ClassTemplates(nn.Module):
         )
         return cosines - typical.clamp(max=1), cosines - cosines.amax(dim=1, keepdim=True)
 
-    def calibrate(self, scores: Tensor, features: Tensor, alpha: float, floor: float) -> Tensor:
-        """alpha * score + (1 - alpha) * cosine, for the classes that have a template.
-
-        Args:
-            scores: (N, C). One below `floor` stays as it is.
-            features: (N, D).
-        """
-        mixed = alpha * scores + (1 - alpha) * self.cosines(features)
-        return torch.where((self.counts > 0) & (scores >= floor), mixed, scores)
+    def mixed(self, scores: Tensor, features: Tensor, alpha: float) -> Tensor:
+        """alpha * score + (1 - alpha) * cosine, for (N, C) scores and (N, D) features."""
+        return alpha * scores + (1 - alpha) * self.cosines(features)
 
 
 def mean_product(squared_mean: Tensor, mean_square: Tensor, count: Tensor | int) -> Tensor:

@@ -14,7 +14,7 @@ def test_a_work_dir_gives_its_last_checkpoint_even_after_a_move(yolo_base, tmp_p
     checkpoint = read_checkpoint('moved')
     assert Path(checkpoint.path).parent.name == 'moved'
     assert list(checkpoint.classes) == OLD
-    assert checkpoint.meta['incfew'] == dict(format=2, class_history=[OLD])
+    assert checkpoint.meta['incfew'] == dict(format=3, class_history=[OLD])
 
 
 def test_bad_files_are_named(yolo_base):

@@ -13,6 +13,7 @@ from mmdet_incfew.core import ClassList, InputError
 from mmdet_incfew.core.anchors import cluster_anchors
 from mmdet_incfew.core.files import replacing
 from mmdet_incfew.core.label_selection import select_pseudo_boxes
+from mmdet_incfew.core.score_scale import ScoreScale
 from mmdet_incfew.core.shots import draw_shots
 from mmdet_incfew.core.tables import format_table
 from mmdet_incfew.core.templates import ClassTemplates
@@ -103,8 +104,21 @@ def test_calibration_follows_the_formula():
     assert templates.means.tolist() == [[0, 0], [3, 4], [0, 1]]
     scores = torch.tensor([[0.2, 0.4, 0.001]])
     features = torch.tensor([[5.0, 0]])
-    assert templates.calibrate(scores, features, 0.25, 0)[0] == pytest.approx([0.2, 0.55, 0.00025])
-    assert templates.calibrate(scores, features, 0.25, 0.01)[0] == pytest.approx([0.2, 0.55, 0.001])
+    assert templates.mixed(scores, features, 0.25)[0] == pytest.approx([0.05, 0.55, 0.00025])
+
+
+@pytest.mark.parametrize(('alpha', 'caution'), [(0.5, 1), (0.5, 2), (0.25, 3)])
+def test_the_scale_keeps_the_order_and_the_count_above_a_threshold(alpha, caution):
+    scores, cosines = torch.rand(2, 20_000, 2) ** 8, 0.4 + 0.5 * torch.rand(2, 20_000, 2)
+    scale = ScoreScale(2)
+    scale.fit(scores[0], cosines[0], torch.tensor([1]))
+    assert scale.fitted.tolist() == [False, True]
+    mixed = (alpha * scores[1] + (1 - alpha) * cosines[1]).sort(dim=0).values
+    scaled = scale(mixed, alpha, caution)[:, 1]
+    assert (scaled.diff() >= 0).all()
+    for threshold in (0.05, 0.3):
+        expected = (scores[1, :, 1] > threshold).sum().item() / caution
+        assert (scaled > threshold).sum().item() == pytest.approx(expected, rel=0.1)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

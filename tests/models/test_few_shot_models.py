@@ -2,13 +2,16 @@ import copy
 
 import pytest
 import torch
-from helpers import randomised, tiny_rcnn, train
+from helpers import CONFIGS, randomised, tiny_rcnn, train
 from mmdet.models.roi_heads import StandardRoIHead
-from mmengine.config import ConfigDict
+from mmengine.config import Config, ConfigDict
 from mmengine.dataset import pseudo_collate
 from mmengine.structures import InstanceData
 
+from mmdet_incfew.core.recording import recording
 from mmdet_incfew.core.views import View
+from mmdet_incfew.datasets.records import records_of
+from mmdet_incfew.inference import Predictor
 from mmdet_incfew.models.roi_heads.features import box_features
 
 NMS = ConfigDict(score_thr=0.3, nms=dict(type='nms', iou_threshold=0.5), max_per_img=100)
@@ -51,6 +54,28 @@ def test_a_template_rescues_a_score_below_the_threshold(roi_head):
     assert found.scores[found.labels == 2].item() == pytest.approx(0.5, abs=1e-4)
     roi_head.score_floor = 0.01
     assert 2 not in roi_head.predict_bbox(maps, [META], [proposed], NMS)[0].labels
+
+
+def test_a_shipped_config_rescues_weak_candidates_and_floods_no_threshold(shapes, rcnn_base):
+    shipped = Config.fromfile(CONFIGS / 'few_shot/small/fsoic_r18_600_voc-small.py').model
+    settings = {
+        f'model.roi_head.{k}': v for k, v in shipped.roi_head.items() if not isinstance(v, dict)
+    }
+    threshold = settings['model.test_cfg.rcnn.score_thr'] = shipped.test_cfg.rcnn.score_thr
+    runner = train(
+        tiny_rcnn(
+            'shots', shapes, 'run', {'load_from': rcnn_base, 'train_cfg.max_iters': 30, **settings}
+        )
+    )
+    predictor = Predictor('run', fast=False)
+    model, records = predictor.model, list(records_of(runner.test_dataloader.dataset))
+    with recording(model.roi_head.bbox_head.fc_cls) as calls, torch.no_grad():
+        list(predictor.predict(records))
+        features, logits = map(torch.cat, zip(*calls, strict=True))
+        own = logits.softmax(dim=1)[:, :-1]
+        own, calibrated = own[:, -1], model.roi_head.calibrate(own, features)[:, -1]
+    assert ((own < threshold) & (calibrated > threshold)).any()
+    assert 0 < (calibrated > 0.3).sum() <= (own > 0.3).sum()
 
 
 def few_shot_runner(shapes, tmp_path, base, stages, **options):

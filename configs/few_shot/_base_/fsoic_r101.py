@@ -6,6 +6,7 @@ model = dict(
     roi_head=dict(
         type='TemplateCalibrationRoIHead',
         alpha=0.5,
+        caution=2,  # A few shots flatter a classifier.
         bbox_head=dict(cls_predictor_cfg=dict(type='NormedLinear', tempearture=20, bias=False)),
     ),
     train_cfg=dict(

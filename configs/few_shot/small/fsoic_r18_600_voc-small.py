@@ -8,7 +8,7 @@ model = dict(
     neck=dict(type='AttentionFPN'),
     rpn_head=dict(loss_bbox=smooth_l1),
     roi_head=dict(
-        type='TemplateCalibrationRoIHead', alpha=0.5, bbox_head=dict(loss_bbox=smooth_l1)
+        type='TemplateCalibrationRoIHead', alpha=0.5, caution=2, bbox_head=dict(loss_bbox=smooth_l1)
     ),
     train_cfg=dict(
         rpn_proposal=dict(nms_pre=600, max_per_img=600),

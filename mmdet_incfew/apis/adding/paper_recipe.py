@@ -99,6 +99,7 @@ def _fsoic(step: Step) -> Plan:
         for proposals in (model.train_cfg.rpn_proposal, model.test_cfg.rpn):
             proposals.update(nms_pre=2 * proposals.nms_pre, max_per_img=2 * proposals.max_per_img)
     model.type, model.roi_head.type = 'FewShotFasterRCNN', 'TemplateCalibrationRoIHead'
+    model.roi_head.caution = shipped.model.roi_head.caution
     model.train_cfg.rcnn.assigner = shipped.model.train_cfg.rcnn.assigner
     model.rpn_head.loss_bbox = shipped.model.rpn_head.loss_bbox
     for key in ('cls_predictor_cfg', 'loss_bbox'):

@@ -2,6 +2,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from mmdet.models import BaseDetector
 from mmdet.registry import HOOKS
 from mmengine import dist
@@ -10,13 +11,15 @@ from mmengine.runner import Runner
 
 from ...core import ClassList, InputError
 from ...datasets.records import classes_of, first_true_boxes, records_of
-from ...inference.roi_features import labelled_features
+from ...inference.roi_features import labelled_features, proposed_scores
 from .detector import detector_of, image_pipeline_of
+
+SCALE_IMAGES = 100
 
 
 @HOOKS.register_module()
 class TemplateHook(Hook):
-    """Rebuilds a `TemplateCalibrationRoIHead`'s templates before each validation and each save.
+    """Fits a `TemplateCalibrationRoIHead`'s templates and scale before each validation and save.
 
     They come from the true training boxes, seen through the test pipeline. `IncFewRunner` adds
     this hook by itself.
@@ -47,25 +50,33 @@ class TemplateHook(Hook):
         model = detector_of(runner)
         if dist.is_main_process():
             self._rebuild(model)
-        for buffer in model.roi_head.templates.buffers():
+        for buffer in _fitted(model).values():
             dist.broadcast(buffer)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         model = detector_of(runner)
         with _saved_weights(runner):
             self._rebuild(model)
-            for key, value in model.roi_head.templates.state_dict(
-                prefix='roi_head.templates.'
-            ).items():
+            for key, value in _fitted(model).items():
                 checkpoint['state_dict'][key] = value.to('cpu', copy=True)
 
     def _rebuild(self, model: BaseDetector) -> None:
         modes = {module: module.training for module in model.modules()}
         for module in modes:
             module.training = False
-        model.roi_head.templates.fit(*labelled_features(model, self._pipeline, self._records or ()))
+        records = self._records or []
+        features, labels = labelled_features(model, self._pipeline, records)
+        model.roi_head.templates.fit(features, labels)
+        some = records[:: len(records) // SCALE_IMAGES + 1]
+        if columns := list(zip(*proposed_scores(model, self._pipeline, some), strict=True)):
+            model.roi_head.scale.fit(*map(torch.cat, columns), labels.unique())
         for module, training in modes.items():
             module.training = training
+
+
+def _fitted(model: BaseDetector) -> dict[str, torch.Tensor]:
+    parts = ('roi_head.templates.', 'roi_head.scale.')
+    return {key: value for key, value in model.named_buffers() if key.startswith(parts)}
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def build_branch(detector: Node, num_classes: int) -> BaseDetector:
             node['type'] = 'CIoUYOLOV3Head'
         elif type_name(node) == 'TemplateCalibrationRoIHead':  # The verifier does its work.
             node['type'] = 'StandardRoIHead'
-            for argument in ('alpha', 'score_floor'):
+            for argument in ('alpha', 'score_floor', 'caution'):
                 node.pop(argument, None)
     keep_weak_boxes(final_test_cfg(cfg), WEAKEST_CANDIDATE)
     return MODELS.build(cfg)

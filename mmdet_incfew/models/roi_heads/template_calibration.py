@@ -12,30 +12,41 @@ from torch import Tensor
 
 from ...core import InputError
 from ...core.recording import recording
+from ...core.score_scale import ScoreScale
 from ...core.templates import ClassTemplates
+
+UNSCALED_FLOOR = 0.01  # Checkpoints up to format 2 have no scale, and would let every RoI through.
 
 
 @MODELS.register_module()
 class TemplateCalibrationRoIHead(StandardRoIHead):
     """Mixes each novel-class score with the cosine between its RoI and the class's template.
 
-    This comes before the score threshold and NMS, so a weak candidate can be rescued. Training is
-    the stock head's. `TemplateHook` builds the templates, and they are saved with the weights.
+    This comes before the score threshold and NMS, so a weak candidate can be rescued. The mix
+    decides the order, and is then put back on the classifier's scale. Training is the stock
+    head's. `TemplateHook` fits the templates and that scale, and they are saved with the weights.
 
     Args:
         alpha: The classifier's share of the score; 1 switches calibration off.
-        score_floor: A candidate whose own score is below this is left as it is. With 0, as in
-            the paper, nearly every RoI passes the threshold and crowds out the base classes.
+        score_floor: A candidate whose own score is below this is left as it is.
+        caution: About this many times fewer RoIs pass a threshold than without calibration.
     """
 
-    def __init__(self, alpha: float = 0.5, score_floor: float = 0.01, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        alpha: float = 0.5,
+        score_floor: float | None = None,
+        caution: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        if not (0 <= alpha <= 1 and 0 <= score_floor <= 1):
-            raise InputError('alpha and score_floor must lie between 0 and 1.')
-        self.alpha, self.score_floor = alpha, score_floor
+        if not (0 <= alpha <= 1 and 0 <= (score_floor or 0) <= 1 and caution > 0):
+            raise InputError('alpha and score_floor must lie between 0 and 1, and caution above 0.')
+        self.alpha, self.score_floor, self.caution = alpha, score_floor, caution
         self.templates = ClassTemplates(
             self.bbox_head.num_classes, self.bbox_head.fc_cls.in_features
         )
+        self.scale = ScoreScale(self.bbox_head.num_classes)
         self._checked = False
 
     def predict_bbox(
@@ -52,18 +63,35 @@ class TemplateCalibrationRoIHead(StandardRoIHead):
             return super().predict_bbox(
                 x, batch_img_metas, rpn_results_list, rcnn_test_cfg, rescale
             )
-        # With no test config, the stock head gives every class's box and score for each RoI.
-        with recording(self.bbox_head.fc_cls) as calls:
-            candidates = super().predict_bbox(x, batch_img_metas, rpn_results_list, None, rescale)
+        candidates, features = self.candidates(x, batch_img_metas, rpn_results_list, rescale)
         scores = torch.cat([image.scores for image in candidates]).float()
-        scores[:, :-1] = self.templates.calibrate(
-            scores[:, :-1], calls[0].input, self.alpha, self.score_floor
-        )
+        if self.alpha < 1:
+            with torch.autocast(scores.device.type, enabled=False):
+                scores[:, :-1] = self.calibrate(scores[:, :-1], features)
         for image, calibrated in zip(candidates, scores.split(counts), strict=True):
             image.scores = calibrated
         if rcnn_test_cfg is None:
             return candidates
         return [_suppress(image, rcnn_test_cfg) for image in candidates]
+
+    def candidates(
+        self,
+        x: Sequence[Tensor],
+        metas: list[dict[str, Any]],
+        proposals: list[InstanceData],
+        rescale: bool = False,
+    ) -> tuple[list[InstanceData], Tensor]:
+        """Every class's box and own score for each RoI of each image, and all their features."""
+        with recording(self.bbox_head.fc_cls) as calls:
+            candidates = super().predict_bbox(x, metas, proposals, None, rescale)
+        return candidates, calls[0].input
+
+    def calibrate(self, scores: Tensor, features: Tensor) -> Tensor:
+        """(N, C) scores, for the classes that have a template."""
+        mixed, scaled = self.templates.mixed(scores, features, self.alpha), self.scale.fitted
+        mixed = torch.where(scaled, self.scale(mixed, self.alpha, self.caution), mixed)
+        floor = UNSCALED_FLOOR * ~scaled if self.score_floor is None else self.score_floor
+        return torch.where((self.templates.counts > 0) & (scores >= floor), mixed, scores)
 
     def _warn_if_untaught(self) -> None:
         if not self._checked and not self.templates.counts.any():
