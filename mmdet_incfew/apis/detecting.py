@@ -78,10 +78,10 @@ def detect(
     if score_thr is not None and not 0 <= score_thr <= 1:
         raise InputError(f'The score threshold must be from 0 to 1, not {score_thr}.')
     files, faults = find_images([images] if isinstance(images, str | Path) else images)
-    if json_file:
-        _check_json_target(Path(json_file).expanduser())
     folder = OwnedFolder(out) if out else None
     with folder.writing() if folder else nullcontext(), using_device(device), callers_state_kept():
+        if json_file:
+            _check_json_target(Path(json_file).expanduser())
         drawings = _drawing_paths(files, folder) if folder else {}
         predictor, detections = Predictor(checkpoint, config, score_thr), DetectionList()
         for file, reason in faults.items():

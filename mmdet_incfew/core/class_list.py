@@ -13,7 +13,9 @@ def spelling(name: str) -> str:
 
 def name_key(name: str) -> str:
     """Names with the same key are one class. Some tools write `_` or `-` for a space."""
-    return re.sub(r'(?<=[^\W_])[_-](?=[^\W_])', ' ', spelling(name))
+    letters = unicodedata.normalize('NFKC', name)  # Such as full-width ones.
+    plain = ''.join(letter for letter in letters if unicodedata.category(letter) != 'Cf')
+    return re.sub(r'(?<=[^\W_])[_-](?=[^\W_])', ' ', spelling(plain))
 
 
 class ClassList:

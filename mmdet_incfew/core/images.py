@@ -19,7 +19,19 @@ READABLE = (
     *('.jpg', '.jpeg', '.jpe', '.jfif', '.png', '.bmp', '.webp', '.avif', '.gif'),
     *('.tif', '.tiff', '.jp2', '.pbm', '.pgm', '.ppm', '.pnm'),
 )
-UNREADABLE = ('.heic', '.heif', '.jxl', '.dcm', '.dng', '.cr2', '.cr3', '.nef', '.arw', '.psd')
+UNREADABLE = (
+    '.heic',
+    '.heif',
+    '.jxl',
+    '.dcm',
+    '.dng',
+    '.cr2',
+    '.cr3',
+    '.nef',
+    '.arw',
+    '.psd',
+    '.tga',
+)
 QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
 # EXIF's entry for any orientation but the plain one, in either byte order.
 TURNED = re.compile(rb'\x01\x12\0\x03\0\0\0\x01\0[\x02-\x08]|\x12\x01\x03\0\x01\0\0\0[\x02-\x08]')
@@ -27,6 +39,8 @@ HEAD_BYTES = 4096
 JPEG_START, JPEG_SCAN, JPEG_END = b'\xff\xd8', b'\xff\xda', b'\xff\xd9'
 JPEG_BLOCK, JPEG_FILL = 16, 128  # The decoder makes whole blocks grey where it has no data.
 SENSOR_BITS = (8, 10, 12, 14, 16)
+STRAY_SHARE = 0.001  # Of the pixels, which may be hot or dead.
+NARROW_RANGE = 1 / 16  # A thermal camera uses less of its range than this, and is stretched.
 
 
 def damaged(path: Location) -> InputError:
@@ -91,7 +105,9 @@ def ends_early(path: Location) -> bool:
 
 def read_pixels(path: Location, as_stored: bool = False) -> np.ndarray:
     """(H, W, 3) bytes, blue first: as the image is displayed, or without its EXIF turn."""
-    with opened_image(path):
+    with opened_image(path) as image:
+        if image.format == 'AVIF' or image.mode in ('F', 'I'):  # OpenCV misses a turn, or fails.
+            return _from_pillow(image, as_stored)
         content = Path(path).read_bytes()
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | as_stored * cv2.IMREAD_IGNORE_ORIENTATION
     try:
@@ -114,7 +130,14 @@ def _nearly_whole(path: Location, jpeg: bytes, as_stored: bool) -> np.ndarray:
     last_row = (image.height - 1) // JPEG_BLOCK * JPEG_BLOCK
     if (np.asarray(image)[max(last_row - JPEG_BLOCK, 0) : last_row, -4:] == JPEG_FILL).all():
         raise damaged(path)
-    return np.asarray(image if as_stored else ImageOps.exif_transpose(image))[..., ::-1].copy()
+    return _from_pillow(image, as_stored)
+
+
+def _from_pillow(image: Image.Image, as_stored: bool) -> np.ndarray:
+    image = image if as_stored else ImageOps.exif_transpose(image)
+    if image.mode in ('F', 'I'):
+        image = Image.fromarray(_in_8_bits(np.asarray(image)))
+    return np.asarray(image.convert('RGB'))[..., ::-1].copy()
 
 
 def _in_8_bits(pixels: np.ndarray) -> np.ndarray:
@@ -122,10 +145,10 @@ def _in_8_bits(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
     pixels = np.nan_to_num(pixels, nan=0, posinf=0, neginf=0)
-    lowest, highest = float(pixels.min()), float(pixels.max())
-    if lowest < 0 or highest >= 2 ** SENSOR_BITS[-1]:
-        return ((pixels - lowest) * (255 / max(highest - lowest, 1e-30))).astype(np.uint8)
-    if pixels.dtype.kind == 'f' and highest <= 1:
-        return (255 * pixels).round().astype(np.uint8)
-    bits = next(bits for bits in SENSOR_BITS if highest < 2**bits)
-    return (pixels.astype(np.uint16) >> (bits - 8)).astype(np.uint8)
+    lowest, highest = map(float, np.quantile(pixels[::2, ::2], [STRAY_SHARE, 1 - STRAY_SHARE]))
+    if pixels.dtype.kind == 'f' and 0 <= lowest <= highest <= 1:
+        return (255 * pixels.clip(0, 1)).round().astype(np.uint8)
+    full = next((2**bits for bits in SENSOR_BITS if 0 <= lowest <= highest < 2**bits), None)
+    if full and not 0 < highest - lowest < full * NARROW_RANGE:
+        return (pixels * (256 / full)).clip(0, 255).astype(np.uint8)
+    return ((pixels - lowest) * (255 / max(highest - lowest, 1e-30))).clip(0, 255).astype(np.uint8)

@@ -41,11 +41,16 @@ def check_pixels(records: Iterable[Record]) -> None:
         raise InputError(f'{faults[0]}{more}')
 
 
+def check_size(path: str, labelled: tuple[int, int] | None) -> None:
+    """From the header alone."""
+    width, height, _ = stored_size(path)
+    if labelled and sorted(labelled) != sorted((width, height)):
+        raise resized_after_labelling(path, (height, width), labelled)
+
+
 def _fault(path: str, labelled: tuple[int, int] | None) -> InputError | None:
     try:
-        width, height, _ = stored_size(path)
-        if labelled and sorted(labelled) != sorted((width, height)):
-            return resized_after_labelling(path, (height, width), labelled)
+        check_size(path, labelled)
         try:
             with opened_image(path) as image:
                 image.draft('L', (1, 1))  # A JPEG then decodes at an eighth of its size.

@@ -72,6 +72,10 @@ def test_folder_names_mark_parts_only_in_pairs():
         for part in ('Training', 'test'):
             voc(photos(f'both/{name}/{part}', 1), name)
     assert len(used('classes')) == 2
+    for folder in ('a/train', 'a/X-val', 'a/train_aug', 'b/train', 'c'):
+        voc(photos(f'cams/{folder}', 1))
+    assert used('cams') == [f'cams/{f}/0.jpg' for f in ('a/train', 'a/train_aug', 'b/train')]
+    assert '2 in folders of no part' in read_annotations(['cams']).files.describe()
     assert used('both') == ['both/train/Training/0.jpg', 'both/tram/Training/0.jpg']
     assert used('both', 'val') == ['both/train/test/0.jpg', 'both/tram/test/0.jpg']
 
@@ -86,6 +90,38 @@ def test_namesakes_in_other_parts_are_not_mixed_up():
     assert used('coco') == ['coco/train2017/0.jpg', 'coco/train2017/1.jpg']
 
 
+def test_a_missing_image_does_not_take_a_namesake():
+    photos('coco/cam1', 2)
+    coco('coco/a.json', ['cam1/0.jpg', 'cam2/0.jpg', 'cam2/1.jpg'])
+    assert used('coco') == ['coco/cam1/0.jpg', 'coco/cam2/0.jpg', 'coco/cam2/1.jpg']
+    photos('parts/train', 1)
+    coco('parts/annotations/val.json', ['0.jpg'])
+    assert not os.path.exists(used('parts')[0])
+    labelme([photos('me/cam1', 2)[0], Path('me/cam2/1.jpg')])
+    assert used('me') == ['me/cam1/0.jpg']
+
+
+def test_a_copy_of_a_set_is_read_and_not_its_original():
+    for name in ('original', 'copy'):
+        yolo(photos(f'{name}/images/train', 1))
+        write(
+            f'{name}/data.yaml', f'{NAMES}path: {Path("original").absolute()}\ntrain: images/train'
+        )
+    assert used('copy') == used('copy/data.yaml') == ['copy/images/train/0.jpg']
+    os.remove('original/data.yaml')  # Now it only says where the images are.
+    assert used('copy') == ['original/images/train/0.jpg']
+    assert 'from outside' in read_annotations(['copy']).notes[0]
+
+
+def test_a_cvat_projects_subsets_are_its_parts():
+    for subset in ('Train', 'Validation'):
+        photos(f'set/images/{subset}', 1)
+    cvat('set/annotations.xml', ['0.jpg" subset="Train', '0.jpg" subset="Validation'])
+    assert used('set') + used('set', 'val') == [
+        f'set/images/{s}/0.jpg' for s in ('Train', 'Validation')
+    ]
+
+
 def test_an_image_without_a_label_file_is_no_background():
     first, empty, _ = photos('set', 3)
     yolo([first])
@@ -93,7 +129,7 @@ def test_an_image_without_a_label_file_is_no_background():
     write('set/classes.txt', 'block')
     found = read_annotations(['set'])
     assert [len(record['instances']) for record in found.records] == [1, 0]
-    assert found.files.describe() == '1 images that no label file covers (2.jpg)'
+    assert found.files.describe() == '1 images that no label file covers (set/2.jpg)'
     assert len(read_annotations(['set'], keep_unlabelled=True).records) == 3
 
 

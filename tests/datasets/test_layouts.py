@@ -114,4 +114,4 @@ def test_bad_yolo_files_are_named(files, message):
 def test_labels_without_an_image_are_counted(logged):
     lay_out(YOLO['labelimg'] | {'d/gone.txt': LINES})
     assert only_boxes('d') == EXPECTED
-    assert '1 label files with no image (gone.txt)' in logged[-1]
+    assert '1 label files with no image (d/gone.txt)' in logged[-1]

@@ -31,6 +31,7 @@ def pose(row, shape=''):
 SHAPES = {
     'pose': lambda: pose('0.3 0.3 0.9 0.9', 'kpt_shape: [2, 2]'),
     'pose, not declared': lambda: pose('0.3 0.3 2 0 0 0'),
+    'pose, all hidden': lambda: pose('0.3 0.3 1 0.5 0.6 1'),
     'coco, turned': lambda: coco(
         'set/a.json', ['0.jpg'], bbox=SQUARE, attributes=dict(rotation=45)
     ),
@@ -110,6 +111,17 @@ def test_deep_grey_looks_like_8_bits(bits, suffix):
     grey = np.asarray(Image.open(photo('a.png')).convert('L'))
     Image.fromarray(grey.astype(np.uint16) << (bits - 8)).save(f'deep.{suffix}')
     assert (read_pixels(f'deep.{suffix}') == grey[..., None]).all()
+
+
+def test_hot_pixels_narrow_ranges_and_floats_still_show_the_picture():
+    grey = np.asarray(Image.open(photo('a.png')).convert('L'))
+    hot = grey.astype(np.uint16) << 4
+    hot[0, 0] = 65535
+    for pixels in (hot, grey.astype(np.uint16) + 29000, grey.astype(np.float32) / 255):
+        Image.fromarray(pixels).save('deep.tif')
+        shown = read_pixels('deep.tif')[..., 0]
+        assert shown.std() > 0.9 * grey.std()
+        assert np.corrcoef(shown.ravel(), grey.ravel())[0, 1] > 0.99
 
 
 def test_a_jpeg_may_lack_a_few_bytes_but_not_its_rows():

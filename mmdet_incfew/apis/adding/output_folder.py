@@ -71,7 +71,7 @@ class OutputFolder(OwnedFolder):
             self.check_free([self.model, self._report, self._report.with_suffix('.html')])
 
     def finished_report(self) -> dict[str, Any] | None:
-        return read_json(self._report) if self.owns(self._report) else None
+        return read_json(self._report) if self.owns(self._report) and self.model.is_file() else None
 
     def begin(self, plan: dict[str, Any]) -> None:
         """Clears an earlier run."""

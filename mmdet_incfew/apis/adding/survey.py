@@ -11,7 +11,7 @@ from statistics import median_high
 from ...core import ClassList, InputError, did_you_mean
 from ...core.files import digest
 from ...core.images import ends_early
-from ...datasets.image_checks import check_images, check_pixels, shared_images
+from ...datasets.image_checks import check_images, check_pixels, check_size, shared_images
 from ...datasets.readers import read_annotations
 from ...datasets.readers.annotations import Record
 from ...datasets.records import describe_counts, labels_of, relabel
@@ -50,6 +50,8 @@ class DataSet:
         if not found.records:
             raise InputError(f'{path} holds no images to use.{_files_not_used(unused)}')
         check_images(found.records)
+        for record in found.records:
+            check_size(record['img_path'], record['labelled_shape'])
         if short := [record for record in found.records if ends_early(record['img_path'])]:
             check_pixels(short)
             found.notes.append(
@@ -86,6 +88,8 @@ class DataSet:
         text = f'{self.path}: {len(self.records)} images, {boxes} boxes'
         if ignored := boxes - self.counts.total():
             text += f', {ignored} of them difficult or crowds'
+        if boxes and (empty := sum(not record['instances'] for record in self.records)):
+            text += f'. {empty} image(s) have no box, and count as background'
         if self.changes:
             text += f'. Boxes {describe_counts(self.changes)}'
         if self.left_out:

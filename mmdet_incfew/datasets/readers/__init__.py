@@ -7,6 +7,7 @@ from pathlib import Path
 from ...collector import collector_paused
 from ...core import InputError
 from .annotations import SPECKS, Annotations
+from .image_finder import is_under
 from .label_files import LabelReader
 from .orientation import settle_orientation
 from .selection import select
@@ -32,6 +33,7 @@ def read_annotations(
     for path in paths:
         if not os.path.exists(path):
             raise InputError(f'The annotations {path} do not exist.')
+        before = set(annotations.files.used)
         with collector_paused():  # It would search a million new boxes again and again.
             for selection in select(os.path.abspath(path), split, annotations.files):
                 reader.read(selection, keep_unlabelled)
@@ -40,6 +42,15 @@ def read_annotations(
                 f'The boxes in {path} are shares of the image, from 0 to 1, where this format has '
                 'pixels. Multiply them by the width and height.'
             )
+        if os.path.isdir(path) and not image_dir:
+            _note_strangers(os.path.abspath(path), annotations.files.used - before, annotations)
     annotations.files.settle()
     settle_orientation(annotations)
     return annotations
+
+
+def _note_strangers(folder: str, files: set[str], annotations: Annotations) -> None:
+    if outside := [file for file in files if not is_under(file, folder)]:
+        annotations.notes.append(
+            f'{len(outside)} file(s) from outside {folder} are used, such as {min(outside)}.'
+        )

@@ -26,6 +26,7 @@ class Annotations:
         changes: How many boxes were mended or dropped, by reason.
         files: Which are used, and why the others are not.
         notes: What else the user should know, in sentences.
+        label_files: Each image's.
         without_size: The images whose labels state none.
     """
 
@@ -34,6 +35,7 @@ class Annotations:
         self.changes: Counter[str] = Counter()
         self.files = Inventory()
         self.notes: list[str] = []
+        self.label_files: dict[str, str] = {}
         self.without_size: set[str] = set()
         self._names: list[str] = []
         self._labels: dict[str, int] = {}

@@ -32,7 +32,7 @@ def read_coco(content: dict[str, Any], locate: Locate, into: Annotations) -> Non
 
 
 def _corners(box: dict[str, Any]) -> Sequence[float]:
-    if not box.get('bbox') and (outline := box.get('segmentation')):
+    if not any(box.get('bbox') or ()) and (outline := box.get('segmentation')):
         if isinstance(outline, list):
             flat = (
                 [n for part in outline for n in part] if isinstance(outline[0], list) else outline

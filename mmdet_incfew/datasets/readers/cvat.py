@@ -1,19 +1,27 @@
 """CVAT for images 1.1: one XML file for all images."""
 
+import posixpath
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
 from .annotations import NO_AREA, Annotations, bounds, turned
 from .coco import Locate
+from .parts import choose_part, part_named
 
 
-def read_cvat(root: Element, locate: Locate, into: Annotations) -> None:
+def read_cvat(root: Element, split: str, locate: Locate, into: Annotations) -> None:
     if root.find('track') is not None:
         raise ValueError('it is "CVAT for video". Export the task as "CVAT for images".')
     for name in root.iterfind('meta//label/name'):
         into.label(name.text or '')
     images = root.findall('image')
-    for image, path in zip(images, locate([each.attrib['name'] for each in images]), strict=True):
+    parts = [
+        part_named(image.get('subset', '')) for image in images
+    ]  # A project's export has them.
+    if len(set(parts) - {None}) > 1 and (wanted := choose_part(parts, split)):
+        images = [image for image, part in zip(images, parts, strict=True) if part == wanted]
+    paths = locate([posixpath.join(each.get('subset', ''), each.attrib['name']) for each in images])
+    for image, path in zip(images, paths, strict=True):
         size = (float(image.get(side) or 0) for side in ('width', 'height'))
         record = into.add_image(image.get('id', path), path, *size)
         for shape in image:

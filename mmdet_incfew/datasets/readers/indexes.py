@@ -46,7 +46,7 @@ class Index:
             for key, value in stated.items()
             if key in PARTS and value and value not in NOTHING
         }
-        names = file if is_yaml else _find(os.path.dirname(file), stated.get('names') or '?')
+        names = file if is_yaml else _find(file, stated.get('names') or '?')
         return cls(file, parts, names, str(stated.get('path') or ''))
 
     def names(self) -> Names | None:
@@ -56,7 +56,7 @@ class Index:
         """A part's images, or its XML files in a VOC devkit."""
         files = []
         for stated in self.parts[part]:
-            if not (place := _find(self.folder, stated, self.root)):
+            if not (place := _find(self.file, stated, self.root)):
                 raise InputError(f'{self.file} lists {stated} for {part}, which does not exist.')
             if os.path.isdir(place):
                 files += inventory.scan(place)[0]
@@ -66,7 +66,7 @@ class Index:
                 files.append(place)
             else:
                 inventory.used.add(place)
-                files += _listed(place, self.folder)
+                files += _listed(place, self.file)
         return list(dict.fromkeys(files))
 
 
@@ -75,14 +75,20 @@ def _darknet_settings(file: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
-def _find(folder: str, stated: str, root: str = '') -> str | None:
-    """A path may be another machine's. Then the longest end of it that lies in `folder` holds."""
-    stated = posix(stated.strip())
+def _find(index: str, stated: str, root: str = '') -> str | None:
+    """A path may be another machine's. Then the longest end of it beside the index holds."""
+    folder, stated = os.path.dirname(index), posix(stated.strip())
+    whole = os.path.join(os.path.expanduser(posix(root)), os.path.expanduser(stated))
+    pieces = [piece for piece in whole.split('/') if piece not in ('', '.', '..')]
+    # `valid/images` is not `images`.
+    starts = [i for i in range(len(pieces)) if not (i and pieces[i - 1].lower() in PARTS)]
+    ends = {i: '/'.join(pieces[i:]) for i in starts}
     # Roboflow starts its paths with a '../' that leads nowhere.
     places = [stated.removeprefix('../')] if stated.startswith('../') and not root else []
-    places += [os.path.join(os.path.expanduser(posix(root)), os.path.expanduser(stated)), stated]
-    pieces = [piece for piece in stated.split('/') if piece not in ('', '.', '..')]
-    places += ['/'.join(pieces[start:]) for start in range(len(pieces))]
+    if os.path.isabs(whole):  # A copy of a set still states the original's paths.
+        name = os.path.basename(index)
+        places += [end for i, end in ends.items() if os.path.isfile(Path('/', *pieces[:i], name))]
+    places += [whole, stated, *ends.values()]
     paths = (os.path.normpath(os.path.join(folder, place)) for place in places)
     return next(filter(os.path.exists, paths), None)
 
@@ -92,7 +98,7 @@ def devkit_of(id_list: str) -> str | None:
     return next((str(parent) for parent in parents if (parent / 'Annotations').is_dir()), None)
 
 
-def _listed(file: str, folder: str) -> Iterator[str]:
+def _listed(file: str, index: str) -> Iterator[str]:
     devkit = devkit_of(file)
     for line in filter(None, map(str.strip, read_text(Path(file)).splitlines())):
         # An id may hold spaces, be followed by a second column, or be written as a path.
@@ -100,9 +106,11 @@ def _listed(file: str, folder: str) -> Iterator[str]:
         places = (os.path.join(str(devkit), 'Annotations', f'{name}.xml') for name in ids)
         found = next(filter(os.path.isfile, places), None)
         if not found and line.lower().endswith(READABLE):
-            found = _find(os.path.dirname(file), line) or _find(folder, line)
+            found = _find(file, line) or _find(index, line)
         if found:
             yield found
+        elif line.lower().endswith(READABLE) and not devkit:
+            raise InputError(f'{file} lists {line!r}, which does not exist.')
         elif devkit:
             raise InputError(f'{file} lists {line!r}, which has no XML file in {devkit}.')
         else:
@@ -117,11 +125,12 @@ def find_indexes(labels: list[str]) -> list[Index]:
     described, lists = defaultdict(list), defaultdict[str, dict[str, str]](dict)
     for file in labels:
         name = file.lower()
+        word = stem(name).removeprefix('autosplit_')
         if name.endswith('.data') or (name.endswith(YAML) and describes_set(file)):
             if 'train' in (index := Index.read(file)).parts:
                 described[index.folder].append(index)
-        elif name.endswith('.txt') and stem(name) in (*PARTS, 'trainval') and _is_list(file):
-            lists[os.path.dirname(file)][PARTS.get(stem(name), 'trainval')] = file
+        elif name.endswith('.txt') and word in (*PARTS, 'trainval') and _is_list(file):
+            lists[os.path.dirname(file)][PARTS.get(word, 'trainval')] = file
     found = [_only(alike) for alike in described.values()]
     if not found:
         found = list(filter(None, map(_index_of_lists, lists.values())))
@@ -131,9 +140,9 @@ def find_indexes(labels: list[str]) -> list[Index]:
 
 def _is_list(file: str) -> bool:
     """`train.txt` could also be the labels of `train.jpg`, or a devkit's list of masks."""
-    if Path(file).parts[-3:-1] == ('ImageSets', 'Main'):
-        return devkit_of(file) is not None
     first = next(filter(None, map(str.strip, read_text(Path(file)).splitlines())), '')
+    if Path(file).parts[-3:-1] == ('ImageSets', 'Main'):
+        return bool(first and devkit_of(file))
     return first.lower().endswith(READABLE)
 
 

@@ -11,6 +11,7 @@ from ...core.owned_folder import LEDGER, OwnedFolder
 
 LABEL_SUFFIXES = ('.json', '.xml', '.txt', '.csv', '.yaml', '.yml', '.names', '.data', '.labels')
 HIDDEN = ('.', '__MACOSX')
+NOT_OPENED = 'out of reach: a broken link or a closed folder'
 NOT_READABLE = 'in an image format that we cannot read'
 
 
@@ -58,8 +59,8 @@ class Inventory:
         try:
             with os.scandir(folder) as listing:
                 entries = list(listing)
-        except OSError as error:
-            self.reasons[folder] = f'folders that cannot be opened ({error.strerror})'
+        except OSError:
+            self.reasons[folder] = reason or NOT_OPENED
             return
         if any(entry.name == LEDGER for entry in entries):
             outputs = [*outputs, OwnedFolder(folder)]
@@ -68,6 +69,8 @@ class Inventory:
             why = reason or ('hidden' if entry.name.startswith(HIDDEN) else None)
             if os.path.isdir(path) if entry.is_symlink() else entry.is_dir():
                 self._scan(path, [*above, real], outputs, why, found)
+            elif entry.is_symlink() and not os.path.exists(path):
+                self.reasons[path] = why or NOT_OPENED
             elif name.endswith(UNREADABLE):
                 self.reasons[path] = why or NOT_READABLE
             elif name.endswith(READABLE) or name.endswith(LABEL_SUFFIXES):
@@ -93,10 +96,11 @@ class Inventory:
         by_reason = defaultdict(list)
         for path, reason in self.reasons.items():
             by_reason[reason].append(path)
-        return '; '.join(
-            f'{len(paths)} {reason} ({"such as " * (len(paths) > 1)}{os.path.basename(min(paths))})'
-            for reason, paths in sorted(by_reason.items())
-        )
+        counts = []
+        for reason, paths in sorted(by_reason.items()):
+            example = Path(*Path(min(paths)).parts[-2:])
+            counts.append(f'{len(paths)} {reason} ({"such as " * (len(paths) > 1)}{example})')
+        return '; '.join(counts)
 
 
 def find_images(locations: Iterable[str | Path]) -> tuple[list[str], dict[str, str]]:
@@ -111,8 +115,8 @@ def find_images(locations: Iterable[str | Path]) -> tuple[list[str], dict[str, s
             raise InputError(f'{path} holds no images ({", ".join(READABLE)}).{others}')
         files += found
     faults = {
-        path: f'{path} is {why}.' if why == NOT_READABLE else f'{path} cannot be opened.'
+        path: f'{path} is {why}.'
         for path, why in inventory.reasons.items()
-        if why == NOT_READABLE or why.startswith('folders')
+        if why in (NOT_READABLE, NOT_OPENED)
     }
     return list(dict.fromkeys(map(os.path.normpath, files))), faults

@@ -59,9 +59,8 @@ class LabelReader:
 
     def _image_index(self, selection: Selection) -> ImageIndex:
         folder = self.image_dir or (selection.named and not selection.pool and selection.root)
-        return ImageIndex(
-            Inventory().scan(folder)[0] if folder and os.path.isdir(folder) else selection.pool
-        )
+        images = Inventory().scan(folder)[0] if folder and os.path.isdir(folder) else selection.pool
+        return ImageIndex(images, selection.documents)
 
     def _read_document(self, file: str, selection: Selection) -> None:
         content = self._parse(file, selection)
@@ -70,7 +69,7 @@ class LabelReader:
         if isinstance(content, dict) and {'images', 'categories'} <= content.keys():
             read_coco(content, locate, self.into)
         elif tag == 'annotations':
-            read_cvat(content, locate, self.into)
+            read_cvat(content, selection.split, locate, self.into)
         elif tag == 'annotation':
             if image := self._image_of(file, content.findtext('filename', '').strip(), selection):
                 read_voc(content, stem(file), image, self.into)
@@ -105,7 +104,10 @@ class LabelReader:
     def _read_yolo(
         self, file: str, image: str, selection: Selection, nearest: NearestNames
     ) -> None:
-        if names := selection.names or nearest.of(os.path.dirname(file)):
+        if file in self.into.files.used:
+            self.into.files.leave_out([image], 'namesakes of a labelled image')
+        elif names := selection.names or nearest.of(os.path.dirname(file)):
+            nearest.check(os.path.dirname(file), names)
             with self._reading(file):
                 read_yolo(file, image, names, self.into)
         elif image in self.into.files.used:
@@ -129,8 +131,15 @@ class LabelReader:
             raise
         except KeyError as error:
             raise InputError(f'{file}: an entry has no {error}.') from None
-        except (AttributeError, IndexError, TypeError, ValueError, ElementTree.ParseError) as error:
-            raise InputError(f'{file}: {error}') from None
+        except (
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+            ElementTree.ParseError,
+        ) as error:
+            advice = '. Save it as UTF-8.' if 'encoding' in str(error) else ''
+            raise InputError(f'{file}: {error}{advice}') from None
         except OSError as error:
             raise InputError(f'Cannot read {file}: {error.strerror}.') from None
         records[first:] = [record for record in records[first:] if self._is_first(file, record)]
@@ -140,6 +149,7 @@ class LabelReader:
         source, earlier = self._sources.setdefault(self._identity(image), (file, record))
         if earlier is record:
             files.used.update((file, image))
+            self.into.label_files[image] = file
             return True
         if _same_boxes(earlier, record):
             files.leave_out([file], 'second label files of an image')

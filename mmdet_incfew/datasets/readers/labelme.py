@@ -7,6 +7,7 @@ from typing import Any
 from .annotations import NO_AREA, Annotations, bounds, is_set
 from .image_finder import stem
 
+NOT_CLASSES = ('__ignore__', '_background_')
 WITHOUT_AREA = ('point', 'points', 'line', 'linestrip')
 
 
@@ -18,6 +19,9 @@ def read_labelme(content: dict[str, Any], image: str, into: Annotations) -> None
         kind, points = shape.get('shape_type') or 'polygon', shape['points']
         if kind in WITHOUT_AREA:
             into.changes[NO_AREA] += 1
+            continue
+        if shape.get('label') in NOT_CLASSES:
+            into.changes['dropped: marked as background or to be ignored'] += 1
             continue
         if kind == 'circle':
             (x, y), radius = points[0], math.dist(*points)

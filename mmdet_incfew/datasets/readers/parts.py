@@ -7,14 +7,18 @@ from collections.abc import Collection, Iterable
 
 PARTS = {
     **dict.fromkeys(('train', 'training'), 'train'),
-    **dict.fromkeys(('val', 'valid', 'validation'), 'val'),
-    **dict.fromkeys(('test', 'testing'), 'test'),
+    **dict.fromkeys(('val', 'valid', 'validation', 'dev', 'eval'), 'val'),
+    **dict.fromkeys(('test', 'testing', 'holdout'), 'test'),
 }
-WORD = f'({"|".join(PARTS)})'
-FOLDER = re.compile(rf'(?:obj_)?{WORD}(?:[ _-]?(?:\d+|data|set|images|labels|annotations))?', re.I)
-FILE = re.compile(rf'(?<![a-z]){WORD}(?![a-z])', re.I)
+WORD = re.compile(rf'(?<![a-z])({"|".join(PARTS)})(?:set|data|images)?(?![a-z])', re.IGNORECASE)
 # What stands in for a part that a set lacks.
 PREFERENCE = {'train': ('train',), 'val': ('val', 'test', 'train')}
+
+
+def part_named(name: str) -> str | None:
+    """As in `train2017`, `obj_Train_data` or `instances_val.json`. `train_val` names none."""
+    named = {PARTS[word.lower()] for word in WORD.findall(name)}
+    return named.pop() if len(named) == 1 else None
 
 
 def choose_part(parts: Collection[str | None], split: str) -> str | None:
@@ -23,7 +27,7 @@ def choose_part(parts: Collection[str | None], split: str) -> str | None:
 
 
 class PartsByName:
-    """A name marks a part only beside the name of another: a lone `train` may be a class.
+    """A set has parts only if two of their names lie side by side: a lone `train` may be a class.
 
     Args:
         whole_sets: Label files that cover many images. Their own names count too.
@@ -34,19 +38,25 @@ class PartsByName:
         for folder in list(folders):
             while len(folder := os.path.dirname(folder)) > len(root) and folder not in folders:
                 folders.add(folder)
-        named = {f: FOLDER.fullmatch(os.path.basename(f)) for f in folders if len(f) > len(root)}
-        named |= {file: FILE.search(os.path.basename(file)) for file in whole_sets}
-        stated = {path: PARTS[match[1].lower()] for path, match in named.items() if match}
-        siblings = defaultdict(set)
-        for path, part in stated.items():
-            siblings[os.path.dirname(path)].add(part)
-        self._marks = {
-            p: part for p, part in stated.items() if len(siblings[os.path.dirname(p)]) > 1
+        below = sorted((folder for folder in folders if folder != root), key=len)
+        named = {
+            p: part for p in (*below, *whole_sets) if (part := part_named(os.path.basename(p)))
         }
-        self._of_folder: dict[str, str | None] = {root: None}
-        for folder in sorted(folders - {root}, key=len):
-            above = self._of_folder.get(os.path.dirname(folder))
-            self._of_folder[folder] = above or self._marks.get(folder)
+        siblings = defaultdict(set)
+        for path, part in named.items():
+            siblings[os.path.dirname(path)].add(part)
+        paired = {p: part for p, part in named.items() if len(siblings[os.path.dirname(p)]) > 1}
+        self._marks = [_handed_down(marks, below) for marks in (paired, named) if paired]
 
     def of(self, file: str) -> str | None:
-        return self._of_folder.get(os.path.dirname(file)) or self._marks.get(file)
+        places = (os.path.dirname(file), file)
+        return next((marks[p] for marks in self._marks for p in places if p in marks), None)
+
+
+def _handed_down(marks: dict[str, str], folders: list[str]) -> dict[str, str]:
+    """The outermost mark holds for all that lies under it."""
+    marks = dict(marks)
+    for folder in folders:
+        if above := marks.get(os.path.dirname(folder)):
+            marks[folder] = above
+    return marks

@@ -12,7 +12,6 @@ from .yolo import label_places, twin_folder
 from .yolo_names import YAML, Names
 
 DOCUMENTS = ('.json', '.xml')
-OTHER_PART = 'of other parts of the set'
 
 
 @dataclass
@@ -21,6 +20,7 @@ class Selection:
 
     Attributes:
         root: The folder that it lies in.
+        split: The part that is wanted, for a file that holds several.
         documents: Its JSON and XML files, of any format.
         pool: Where those look for their images.
         images: Those that may have a YOLO label file, or no labels at all.
@@ -28,6 +28,7 @@ class Selection:
     """
 
     root: str
+    split: str
     documents: list[str] = field(default_factory=list)
     pool: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
@@ -41,7 +42,7 @@ def select(path: str, split: str, inventory: Inventory) -> list[Selection]:
     if os.path.isdir(path):
         return _from_folder(path, split, inventory)
     if suffix in DOCUMENTS:
-        return [Selection(folder, [path], named=True)]
+        return [Selection(folder, split, [path], named=True)]
     if suffix == '.txt':
         return [_from_index(Index(path, {'train': [path]}), 'train', inventory)]
     if suffix == '.names':
@@ -75,27 +76,34 @@ def _from_folder(
         labels += inventory.scan(twin)[1]
     indexes = [each for each in indexes or find_indexes(labels) if 'train' in each.parts]
     twins, documents = ImageIndex(images), [f for f in labels if f.lower().endswith(DOCUMENTS)]
-    parts = PartsByName(root, [*images, *labels], (f for f in documents if not twins.has_twin(f)))
-    labelled = {parts.of(file) for file in labels} - {None}
-    part = choose_part(
-        labelled or ({parts.of(image) for image in images} if not labels else ()), split
-    )
+    whole_sets = [file for file in documents if not twins.has_twin(file)]
+    parts = PartsByName(root, [*images, *labels], whole_sets)
+    # Notes and lists of names belong to no part.
+    members = [*images, *(f for f in labels if twins.has_twin(f) or parts.of(f))]
+    present = {parts.of(file) for file in members[len(images) :] or (() if labels else images)}
+    part = choose_part(present, split)
 
     if indexes and (all(_has_part(each, split) for each in indexes) or part in (None, 'train')):
         chosen = [_from_index(index, split, inventory, names) for index in indexes]
         listed = {file for each in chosen for file in (*each.images, *each.documents)}
-        listed |= {
-            place for each in chosen for image in each.images for place in label_places(image)
-        }
-        others = [file for file in (*images, *labels) if file not in listed]
-        inventory.leave_out(others, f'{OTHER_PART}, or not listed')
+        listed |= {p for each in chosen for image in each.images for p in label_places(image)}
+        inventory.leave_out(set(members) - listed, f'not listed for {split}')
+        lists = (file for index in indexes for stated in index.parts.values() for file in stated)
+        inventory.leave_out(inventory.labels.intersection(lists), 'lists of other parts')
         return chosen
-    if part:
-        inventory.leave_out((f for f in (*images, *labels) if parts.of(f) != part), OTHER_PART)
+    for file in (*members, *whole_sets) if part else ():
+        if (own := parts.of(file)) != part:
+            inventory.leave_out([file], f'of the {own} part' if own else 'in folders of no part')
+    documents = [file for file in documents if not part or parts.of(file) == part]
+    if any(os.path.basename(file).startswith('instances_') for file in documents):
+        poses = [f for f in documents if os.path.basename(f).startswith('person_keypoints_')]
+        inventory.leave_out(poses, 'with keypoints')
+        documents = [file for file in documents if file not in poses]
     return [
         Selection(
             root,
-            [file for file in documents if not part or parts.of(file) == part],
+            split,
+            documents,
             # The images of all parts may share a folder.
             [image for image in images if not part or parts.of(image) in (part, None)],
             [image for image in images if not part or parts.of(image) == part],
@@ -117,11 +125,11 @@ def _from_index(
         devkit = str(devkit_of(index.file))
         photos = os.path.join(devkit, 'JPEGImages')
         pool = Inventory().scan(photos if os.path.isdir(photos) else devkit)[0]
-        return Selection(devkit, documents, pool, named=True)
+        return Selection(devkit, split, documents, pool, named=True)
     # Some of the listed images may have been labelled in another format.
     beside = (os.path.splitext(file)[0] + suffix for file in files for suffix in DOCUMENTS)
     documents = [file for file in beside if file in inventory.labels or os.path.isfile(file)]
-    return Selection(index.folder, documents, files, files, names or index.names())
+    return Selection(index.folder, split, documents, files, files, names or index.names())
 
 
 def _held_out(index: Index) -> set[str]:

@@ -1,23 +1,32 @@
 """PASCAL VOC: an XML file for each image."""
 
+import math
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
 from .annotations import Annotations, is_set, turned
 
 CORNERS = ('xmin', 'ymin', 'xmax', 'ymax')
+TURNED_BOX = ('cx', 'cy', 'w', 'h', 'angle')
 
 
 def read_voc(root: Element, image_id: str, image: str, into: Annotations) -> None:
     width, height = (float(root.findtext(f'size/{s}') or 0) for s in ('width', 'height'))
     record = into.add_image(image_id, image, width, height)
     for box in root.findall('object'):
-        # VOC counts pixels from 1; mmdet takes 1 from all four numbers.
-        corners = [float(_required(box, f'bndbox/{corner}')) - 1 for corner in CORNERS]
-        degrees = 0.0
-        if (attributes := box.find('attributes')) is not None:  # CVAT's.
-            degrees = float(attributes.findtext("attribute[name='rotation']/value") or 0)
         label = into.label(_required(box, 'name'))
-        into.add_box(record, turned(corners, degrees), label, is_set(box.findtext('difficult')))
+        into.add_box(record, _corners(box), label, is_set(box.findtext('difficult')))
+
+
+def _corners(box: Element) -> Sequence[float]:
+    if box.find('robndbox') is not None:  # roLabelImg's.
+        x, y, w, h, angle = (float(_required(box, f'robndbox/{key}')) for key in TURNED_BOX)
+        return turned((x - w / 2, y - h / 2, x + w / 2, y + h / 2), math.degrees(angle))
+    # VOC counts pixels from 1; mmdet takes 1 from all four numbers.
+    corners = [float(_required(box, f'bndbox/{corner}')) - 1 for corner in CORNERS]
+    if (attributes := box.find('attributes')) is None:
+        return corners
+    return turned(corners, float(attributes.findtext("attribute[name='rotation']/value") or 0))
 
 
 def _required(element: Element, path: str) -> str:

@@ -1,6 +1,7 @@
 """YOLO text labels, as Darknet, CVAT, labelImg, Roboflow and Ultralytics write them."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from .image_finder import stem
 from .yolo_names import Names
 
 LARGEST_SHARE = 2  # A box may reach outside its image, but a larger number is in pixels.
-IMAGE_FOLDERS = ('images', 'Images', 'JPEGImages')
+IMAGE_FOLDER = re.compile(r'(.+[_ -])?(images|Images|JPEGImages)')
 VISIBILITIES = {0, 1, 2}
 
 
@@ -19,8 +20,8 @@ def twin_folder(folder: str) -> str | None:
     """The same place under `labels` as this is under `images`."""
     parts = folder.split(os.sep)
     for depth in reversed(range(len(parts))):
-        if parts[depth] in IMAGE_FOLDERS:
-            name = 'Labels' if parts[depth] == 'Images' else 'labels'
+        if match := IMAGE_FOLDER.fullmatch(parts[depth]):
+            name = (match[1] or '') + ('Labels' if match[2] == 'Images' else 'labels')
             return os.sep.join([*parts[:depth], name, *parts[depth + 1 :]])
     return None
 
@@ -35,7 +36,9 @@ def read_yolo(file: str, image: str, names: Names, into: Annotations) -> None:
     record = into.add_image(stem(image), image, 0, 0)
     for number, line in enumerate(read_text(Path(file)).splitlines(), start=1):
         try:
-            if fields := line.partition('#')[0].split():
+            if ',' in (row := line.partition('#')[0]):
+                raise ValueError(f'{row!r} has commas. Use points in numbers, and spaces between.')
+            if fields := row.split():
                 _add_box([float(field) for field in fields], labels, names.keypoints, record, into)
         except ValueError as error:
             raise InputError(f'{file}, line {number}: {error}') from None
@@ -52,8 +55,9 @@ def _add_box(
         corners = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     elif len(shares) >= 6 and len(shares) % 2 == 0 and not keypoints:  # A polygon.
         corners = bounds(shares)
+        into.changes['taken around a polygon'] += 1
     else:
-        raise ValueError('expected "class x y width height".')
+        raise ValueError('expected "class x y width height", a polygon, or keypoints.')
     if max(shares) > LARGEST_SHARE:
         raise ValueError('the numbers must be shares of the image, from 0 to 1, not pixels.')
     # Rounded, so that a box on the edge is not counted as clipped.
@@ -63,7 +67,9 @@ def _add_box(
 
 
 def _has_keypoints(shares: Sequence[float]) -> bool:
-    """For a pose set that came without its `kpt_shape`. No polygon has a 2, or an odd count."""
-    flags = set(shares[6::3])
-    fits = len(shares) % 3 == 1 and flags <= VISIBILITIES
-    return fits and (2 in flags or len(shares) % 2 == 1)
+    """For a pose set that came without its `kpt_shape`: each point's third number is a flag."""
+    flags, points = set(shares[6::3]), [*shares[4::3], *shares[5::3]]
+    if len(shares) % 3 != 1 or not flags <= VISIBILITIES:
+        return False
+    # Only a polygon along the image's edges could look like that.
+    return 2 in flags or len(shares) % 2 == 1 or (min(shares[:4]) > 0 and max(points) < 1)

@@ -61,6 +61,14 @@ class NearestNames:
     def __init__(self, root: str) -> None:
         self._shallowest = len(Path(root).parts) - FOLDERS_UP
         self._by_folder: dict[str, Names | None] = {}
+        self._checked: set[str] = set()
+
+    def check(self, folder: str, names: Names) -> None:
+        """labelImg numbers by the list beside its labels, whatever a yaml above says."""
+        if folder not in self._checked:
+            self._checked.add(folder)
+            if folder != os.path.dirname(names.files[0]) and (own := _names_in(folder)):
+                agree(names, own)
 
     def of(self, folder: str) -> Names | None:
         if folder not in self._by_folder:
