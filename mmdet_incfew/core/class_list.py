@@ -1,7 +1,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import reduce
+from functools import lru_cache, reduce
 
 from .errors import InputError, did_you_mean
 
@@ -11,6 +11,7 @@ def spelling(name: str) -> str:
     return ' '.join(unicodedata.normalize('NFC', name).casefold().split())
 
 
+@lru_cache(4096)
 def name_key(name: str) -> str:
     """Names with the same key are one class. Some tools write `_` or `-` for a space."""
     letters = unicodedata.normalize('NFKC', name)  # Such as full-width ones.

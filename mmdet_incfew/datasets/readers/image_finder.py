@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 from .inventory import Inventory
-from .parts import part_named
+from .parts import WORD, part_named
 
 SAMPLE = 20  # Names that are tried in each likely folder.
 IMAGE_FOLDERS = {'images', 'jpegimages', 'imgs', 'img'}
@@ -77,6 +77,8 @@ class ImageIndex:
 
 
 def _likeliest(images: list[str], label_file: str, declared: str) -> str | None:
+    if len(images) == 1 and not WORD.search(images[0]):
+        return images[0]
     stated, near = declared.split('/')[::-1], Path(label_file).parts
 
     def part(names: Iterable[str]) -> str | None:

@@ -23,7 +23,9 @@ def _corners(box: Element) -> Sequence[float]:
         x, y, w, h, angle = (float(_required(box, f'robndbox/{key}')) for key in TURNED_BOX)
         return turned((x - w / 2, y - h / 2, x + w / 2, y + h / 2), math.degrees(angle))
     # VOC counts pixels from 1; mmdet takes 1 from all four numbers.
-    corners = [float(_required(box, f'bndbox/{corner}')) - 1 for corner in CORNERS]
+    if (sides := box.find('bndbox')) is None:
+        raise ValueError('an <object> has no <bndbox>')
+    corners = [float(_required(sides, corner)) - 1 for corner in CORNERS]
     if (attributes := box.find('attributes')) is None:
         return corners
     return turned(corners, float(attributes.findtext("attribute[name='rotation']/value") or 0))
