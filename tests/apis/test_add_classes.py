@@ -214,11 +214,20 @@ def test_a_model_zoo_file_is_known_by_its_name(stars):
     assert not Path('out').exists()
 
 
-def test_another_family_is_named(stars):
-    Path('yolox.py').write_text("_base_ = 'mmdet::yolox/yolox_nano_8xb8-300e_coco.py'")
-    torch.save(dict(w=torch.ones(1)), 'yolox.pth')
-    with pytest.raises(InputError, match='is a YOLOX with a YOLOXHead'):
-        add_classes('yolox.pth', stars, 'out', config='yolox.py')
+@pytest.mark.parametrize(
+    ('name', 'message'),
+    [
+        ('yolox/yolox_nano_8xb8-300e_coco.py', 'is a YOLOX with a YOLOXHead'),
+        ('sabl/sabl-faster-rcnn_r50_fpn_1x_coco.py', 'with a SABLHead'),
+        ('tridentnet/tridentnet_r50-caffe_1x_coco.py', 'is a TridentFasterRCNN'),
+        ('grid_rcnn/grid-rcnn_r50_fpn_gn-head_1x_coco.py', 'is a GridRCNN'),
+    ],
+)
+def test_another_family_is_named(stars, name, message):
+    Path('other.py').write_text(f"_base_ = 'mmdet::{name}'")
+    torch.save(dict(w=torch.ones(1)), 'other.pth')
+    with pytest.raises(InputError, match=message):
+        add_classes('other.pth', stars, 'out', config='other.py')
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import copy
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
-from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.device import get_device
 from torch import nn
@@ -14,6 +14,7 @@ from ...checkpoint import fit_weights
 from ...checkpoint.class_layouts import class_layouts, stock_name
 from ...checkpoint.detector_file import DetectorFile
 from ...checkpoint.growth import layouts_by_key
+from ...checkpoint.own_model import build_model
 from ...core import ClassList, InputError
 from ...core.config_tree import Node, base_detector, nodes_of_type, set_class_count, type_name
 from ...core.shots import too_few_boxes
@@ -114,7 +115,7 @@ class Step:
     @cached_property
     def network(self) -> nn.Module:
         """The base's architecture, untrained and without branches."""
-        return MODELS.build(copy.deepcopy(base_detector(self.base.model)))
+        return build_model(base_detector(self.base.model))
 
     @property
     def predictors(self) -> list[str]:
@@ -214,16 +215,19 @@ class Step:
 
 def check_family(base: DetectorFile) -> None:
     """Refuses a detector that cannot learn a class from boxes, or that its weights do not fit."""
-    detector = MODELS.build(copy.deepcopy(base.model))
+    detector = build_model(base.model)
     root = getattr(detector, 'base', detector)
     owner = getattr(root, 'roi_head', root)
     head = getattr(owner, 'bbox_head', None)
     needs_masks = getattr(owner, 'with_mask', False) or hasattr(head, 'loss_mask')
-    is_plain = stock_name(root) != 'TridentFasterRCNN'
+    # TridentNet and Grid R-CNN get their boxes in ways of their own.
+    is_plain = stock_name(root) != 'TridentFasterRCNN' and getattr(head, 'with_reg', True)
     if needs_masks or head is None or not class_layouts(head) or not is_plain:
         raise InputError(
             f'{base.checkpoint.path} is a {type_name(base.model)} with a {type(head).__name__}. '
             'Classes can be added to YOLOv3, Faster R-CNN, RetinaNet, FCOS, ATSS and RTMDet box '
             'detectors.'
         )
+    if stock_name(head) == 'PAAHead' and not find_spec('sklearn'):
+        raise InputError("mmdet's PAAHead needs scikit-learn to train: pip install scikit-learn")
     fit_weights(base.checkpoint, detector, base.classes)

@@ -88,7 +88,7 @@ class LabelReader:
                 return read_json(Path(file))
             return ElementTree.parse(file).getroot()
         except InputError, ElementTree.ParseError:
-            meant = selection.named or self._pool().has_twin(file)
+            meant = selection.named or self._pool().has_twin(file) or not os.path.getsize(file)
             if meant or SIGNS_OF_LABELS.search(Path(file).read_bytes().replace(b'\0', b'')):
                 raise
             return None
