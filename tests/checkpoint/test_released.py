@@ -1,6 +1,7 @@
-"""Files that releases wrote, and what 0.2.1 made of them on Python 3.12. Never write them again.
+"""Files that releases wrote, with their results. Never write them again.
 
-The models are tiny ones, trained on generated shapes: one for each recipe.
+The models are tiny ones, trained on generated shapes: one for each recipe. The results of formats 1
+and 2 are those of 0.2.1 on Python 3.12.
 """
 
 import json
@@ -17,7 +18,7 @@ from mmdet_incfew.inference import Predictor
 
 RELEASED = Path(__file__).with_name('released')
 RECIPES = ['auto', 'frozen', 'no-train', 'paper-yolov3', 'paper-fsoic']
-MODELS = ['format1', *(f'format2-{recipe}' for recipe in RECIPES)]
+MODELS = ['format1', *(f'format2-{recipe}' for recipe in RECIPES), 'format3-paper-fsoic']
 
 
 @pytest.fixture(autouse=True)
