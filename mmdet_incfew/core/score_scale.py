@@ -1,7 +1,5 @@
 """Puts calibrated scores back on the classifier's scale, and keeps their order."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -38,15 +36,13 @@ class ScoreScale(nn.Module):
             mixed = cosines[:, labels].lerp(scores[:, labels], alpha).T
             self.ranked[labels, row] = _read(mixed.sort(descending=True).values, ranks)
 
-    def forward(self, mixed: Tensor, alpha: float, caution: float) -> Tensor:
-        """(N, C) to the same. With `caution`, the nth best becomes the (caution * n)th best."""
+    def forward(self, mixed: Tensor, alpha: float) -> Tensor:
+        """(N, C) to the same."""
         ours = _read(self.ranked.transpose(1, 2), torch.tensor([alpha * (ALPHAS - 1)]))[..., 0]
-        later = torch.arange(RANKS) + RANKS_AN_OCTAVE * math.log2(caution)
-        theirs = _read(self.ranked[:, -1], later.clamp(0, RANKS - 1))
         # From 0 up to 1, which both scales share.
         ours, theirs = (
             functional.pad(functional.pad(each.flip(1), (1, 0)), (0, 1), value=1).clamp(0, 1)
-            for each in (ours, theirs)
+            for each in (ours, self.ranked[:, -1])
         )
         values = mixed.T.clamp(0, 1).contiguous()
         above = torch.searchsorted(ours, values).clamp(1, RANKS + 1)

@@ -107,17 +107,17 @@ def test_calibration_follows_the_formula():
     assert templates.mixed(scores, features, 0.25)[0] == pytest.approx([0.05, 0.55, 0.00025])
 
 
-@pytest.mark.parametrize(('alpha', 'caution'), [(0.5, 1), (0.5, 2), (0.25, 3)])
-def test_the_scale_keeps_the_order_and_the_count_above_a_threshold(alpha, caution):
+@pytest.mark.parametrize('alpha', [0.5, 0.25])
+def test_the_scale_keeps_the_order_and_the_count_above_a_threshold(alpha):
     scores, cosines = torch.rand(2, 20_000, 2) ** 8, 0.4 + 0.5 * torch.rand(2, 20_000, 2)
     scale = ScoreScale(2)
     scale.fit(scores[0], cosines[0], torch.tensor([1]))
     assert scale.fitted.tolist() == [False, True]
     mixed = (alpha * scores[1] + (1 - alpha) * cosines[1]).sort(dim=0).values
-    scaled = scale(mixed, alpha, caution)[:, 1]
+    scaled = scale(mixed, alpha)[:, 1]
     assert (scaled.diff() >= 0).all()
     for threshold in (0.05, 0.3):
-        expected = (scores[1, :, 1] > threshold).sum().item() / caution
+        expected = (scores[1, :, 1] > threshold).sum().item()
         assert (scaled > threshold).sum().item() == pytest.approx(expected, rel=0.1)
 
 

@@ -28,16 +28,12 @@ from .paper_recipe import plan_paper
 from .reporting import write_reports
 from .results import Comparison, summary
 from .step import Step, check_family
-from .survey import DataSet, choose_classes, doubts, keep_apart
+from .survey import UNSPLIT, DataSet, choose_classes, doubts, keep_apart
 from .training import fit_to_deadline, train
 
 Location = str | Path
 Report = dict[str, Any]
 SCARCE = 10
-UNSPLIT = (
-    'The validation images are the training images, so every figure is too high. Give --val a set '
-    'with other images.'
-)
 
 
 def add_classes(
@@ -106,9 +102,8 @@ def add_classes(
     located = {name: _located(path) for name, path in paths.items() if path}
     wanted = list(ClassList(classes or ()))
     arguments = dict.fromkeys(paths) | located
-    arguments |= dict(classes=wanted, shots=shots, recipe=recipe, seed=seed)
+    arguments |= dict(classes=wanted, shots=shots, recipe=recipe, seed=seed, no_train=no_train)
     arguments |= dict(encoder=encoder and str(encoder), cfg_options=dict(cfg_options or {}))
-    arguments['no_train'] = no_train or None  # A plan from before the option has none.
 
     folder = OutputFolder(out)
     with nullcontext() if dry_run else folder.writing(), using_device(device), callers_state_kept():
@@ -168,11 +163,7 @@ def _survey(
     data = DataSet.read(Path(paths['data']))
     val = DataSet.read(Path(paths['val']), 'val') if 'val' in paths else None
     old_data = DataSet.read(Path(paths['old_data']), 'train', True) if 'old_data' in paths else None
-    notes: list[str] = []
-    for training in (data, old_data):
-        if training and val:
-            note, unsplit = keep_apart(training, val)
-            notes += [UNSPLIT] if unsplit else [note] if note else []
+    notes = [note for each in (data, old_data) if each and val and (note := keep_apart(each, val))]
     chosen, steps = choose_classes(data, wanted), branch_steps(base.model)
     new, more = chosen - base.classes, added_classes(base.classes, steps) & chosen
     if not new and not (more and takes_more):

@@ -19,6 +19,10 @@ from ...inference.cache_keys import content_key
 
 MOST_NAMED = 6
 RARE = 0.02  # A class with this share of the median class's boxes may be a slip.
+UNSPLIT = (
+    'The validation images are the training images, so every figure is too high. Give --val a set '
+    'with other images.'
+)
 
 
 @dataclass
@@ -103,15 +107,15 @@ def _files_not_used(unused: str) -> str:
     return f' Files not used: {unused}.' if unused else ''
 
 
-def keep_apart(training: DataSet, val: DataSet) -> tuple[str | None, bool]:
-    """Takes the images that both have out of one. Returns a note, and whether that could not be."""
+def keep_apart(training: DataSet, val: DataSet) -> str | None:
+    """Takes the images that both have out of one, if it has others. Returns a note on that."""
     ours, theirs = shared_images(training.records, val.records)
     for data, shared, role in ((training, ours, 'training'), (val, theirs, 'validation')):
         if 0 < len(shared) < len(data.records):
             data.drop(shared)
             both = f'{len(shared)} image(s) are in both {training.path} and the validation set'
-            return f'{both}, and are left out of {role}.', False
-    return None, bool(ours)
+            return f'{both}, and are left out of {role}.'
+    return UNSPLIT if ours else None
 
 
 def choose_classes(data: DataSet, wanted: Sequence[str] | None) -> ClassList:

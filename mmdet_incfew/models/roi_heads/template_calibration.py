@@ -29,7 +29,7 @@ class TemplateCalibrationRoIHead(StandardRoIHead):
     Args:
         alpha: The classifier's share of the score; 1 switches calibration off.
         score_floor: A candidate whose own score is below this is left as it is.
-        caution: About this many times fewer RoIs pass a threshold than without calibration.
+        caution: Divides the odds of a calibrated score.
     """
 
     def __init__(
@@ -89,7 +89,8 @@ class TemplateCalibrationRoIHead(StandardRoIHead):
     def calibrate(self, scores: Tensor, features: Tensor) -> Tensor:
         """(N, C) scores, for the classes that have a template."""
         mixed, scaled = self.templates.mixed(scores, features, self.alpha), self.scale.fitted
-        mixed = torch.where(scaled, self.scale(mixed, self.alpha, self.caution), mixed)
+        own = self.scale(mixed, self.alpha)
+        mixed = torch.where(scaled, own / (own + self.caution * (1 - own)), mixed)
         floor = UNSCALED_FLOOR * ~scaled if self.score_floor is None else self.score_floor
         return torch.where((self.templates.counts > 0) & (scores >= floor), mixed, scores)
 
