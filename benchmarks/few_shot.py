@@ -14,7 +14,7 @@ CONFIGS = ROOT / 'configs' / 'few_shot' / 'small'
 TFA, FSOIC = CONFIGS / 'tfa_r18_4k_voc-small.py', CONFIGS / 'fsoic_r18_600_voc-small.py'
 ABLATION_SHOTS = 10
 
-NO_ATTENTION = {'model.neck.type': 'FPN'}
+NO_ATTENTION: dict[str, object] = {'model.neck.type': 'FPN'}
 NO_CALIBRATION = {'model.roi_head.alpha': 1.0}
 NO_EXTRA_PROPOSALS = {
     'model.train_cfg.rpn_proposal.nms_pre': 300,
@@ -48,9 +48,13 @@ METHODS = {
         for value in values
     },
     'no-attention': Method('FSOIC without attention', {**NO_ATTENTION}),
+    'neither': Method(
+        'FSOIC without attention or calibration', NO_ATTENTION | NO_CALIBRATION, 'no-attention'
+    ),
     'no-extra-proposals': Method('FSOIC without extra proposals', {**NO_EXTRA_PROPOSALS}),
 }
-AT_ANY_SHOTS, ON_THE_PLAIN_BASE = ('tfa', 'fsoic', 'no-calibration'), ('tfa', 'no-attention')
+ON_THE_PLAIN_BASE = ('tfa', 'no-attention', 'neither')
+AT_ANY_SHOTS = ('fsoic', 'no-calibration', *ON_THE_PLAIN_BASE)
 COLUMNS = {
     'Base AP50': 'old_mAP',
     'Novel AP50': 'new_mAP',
@@ -73,10 +77,12 @@ CLAIMS = [
 
 def main() -> None:
     parser = benchmark_parser(__doc__, 'few_shot')
-    parser.add_argument('attention_base', type=Path, help='the same, trained with AttentionFPN')
+    parser.add_argument('--attention-base', type=Path, help='the same, trained with AttentionFPN')
     parser.add_argument('--methods', nargs='+', choices=METHODS, default=list(METHODS))
     parser.add_argument('--shots', nargs='+', type=int, default=[1, 5, 10])
     args = parser.parse_args()
+    if not args.attention_base:
+        args.methods = [name for name in args.methods if name in ON_THE_PLAIN_BASE]
 
     def run(name: str, shots: int, rate: float | None, seed: int) -> Metrics:
         method, tag = METHODS[name], f'{shots}shot_seed{seed}' + (f'_{rate}' if rate else '')
