@@ -12,7 +12,7 @@ INSTALLED := $(VENV)/installed-$(VERSION)
 .PHONY: demo test lint python
 
 demo: $(INSTALLED)
-	$(INSIDE) mim run mmdet_incfew demo
+	$(INSIDE) PYTHONWARNINGS="ignore:pkg_resources is deprecated" mim run mmdet_incfew demo
 
 test: lint
 	$(INSIDE) OMP_NUM_THREADS=1 pytest -n 2 --dist loadfile
