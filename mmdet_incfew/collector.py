@@ -1,4 +1,4 @@
-"""Importing mmdet makes a million lasting objects, which Python's collector searches in vain."""
+"""Imports and large sets make a million lasting objects, that the collector searches in vain."""
 
 import atexit
 import gc

@@ -6,6 +6,7 @@ import torch
 from mmdet.registry import DATASETS
 from mmengine.logging import print_log
 
+from ..collector import collector_paused
 from ..core import ClassList, InputError
 from ..core.errors import check_choice
 from ..core.label_selection import OVERLAPS, select_pseudo_boxes
@@ -70,11 +71,12 @@ class PseudoLabelDataset(LabelWrapper):
         kept: Counter[int] = Counter()
         dropped: Counter[int] = Counter()
         found = detect_once(old, records, 'Labelling with the old model')
-        for start in range(0, len(records), IMAGES_AT_ONCE):
-            part = slice(start, start + IMAGES_AT_ONCE)
-            for record, box, keep in self._select(records[part], found[part], labels):
-                record['instances' if keep else 'dropped_instances'].append(box)
-                (kept if keep else dropped)[box['bbox_label']] += 1
+        with collector_paused():
+            for start in range(0, len(records), IMAGES_AT_ONCE):
+                part = slice(start, start + IMAGES_AT_ONCE)
+                for record, box, keep in self._select(records[part], found[part], labels):
+                    record['instances' if keep else 'dropped_instances'].append(box)
+                    (kept if keep else dropped)[box['bbox_label']] += 1
         rows = [(self.classes[i], kept[i], dropped[i]) for i in labels if i is not None]
         rows.append(('all', kept.total(), dropped.total()))
         print_log(
