@@ -9,7 +9,8 @@ from mmengine.hooks import Hook
 class SaveRankWeights(Hook):
     def after_train(self, runner):
         state = dict(runner.model.named_parameters())
-        state |= {key: value for key, value in runner.model.named_buffers() if 'roi_head' in key}
+        buffers = runner.model.named_buffers()
+        state |= {key: value for key, value in buffers if 'templates' in key or '.scale.' in key}
         torch.save(
             {key: value.detach() for key, value in state.items()},
             f'{runner.work_dir}/rank{runner.rank}.pth',
