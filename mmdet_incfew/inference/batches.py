@@ -16,7 +16,7 @@ Sample = dict[str, Any]
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 8, 32
 WINDOW = 8  # Images are sorted into batches within a window of this many batches.
 CPU_BATCH_PIXELS = 700_000  # A larger batch's maps outgrow the CPU's caches, and run slower.
-GPU_BYTES_A_PIXEL = 2000  # About twice what Faster R-CNN with ResNet-50 takes in float32.
+GPU_BYTES_A_PIXEL = 2000  # An estimate, not measured. A batch that does not fit is split.
 
 
 @dataclass
