@@ -184,8 +184,10 @@ def _survey(
         name for name, count in step.data.counts.items() if name in new and count < SCARCE
     ]:
         notes.append(f'Under {SCARCE} boxes, so expect weak results for: {", ".join(scarce)}.')
-    if val and (unseen := [name for name in step.taught if not val.counts[name]]):
-        notes.append(f'The validation set has no box of {", ".join(unseen)}, which gets no AP.')
+    if val:
+        counts = val.counts
+        if unseen := [name for name in step.taught if not counts[name]]:
+            notes.append(f'The validation set has no box of {", ".join(unseen)}, which gets no AP.')
     if old_data:
         notes.append(f'Using up to {step.old_images} of the old images.')
     return step, list(dict.fromkeys(notes))

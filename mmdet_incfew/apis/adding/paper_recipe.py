@@ -82,7 +82,8 @@ def _add_cbam(backbone: Node) -> bool:
 def _fsoic(step: Step) -> Plan:
     assert step.old_data
     shots = step.boxes_per_class
-    old_counts = {name: step.old_data.counts[name] for name in step.base.classes}
+    counts = step.old_data.counts
+    old_counts = {name: counts[name] for name in step.base.classes}
     too_few_boxes(old_counts, shots, f' of each old class in {step.old_data.path}')
     shipped, source = _shipped(step, FSOIC)
     choose_by_shots(shipped, shots)

@@ -54,7 +54,8 @@ class Step:
         for data in self.sets.values():
             data.keep(self.classes)
         if self.shots:
-            too_few_boxes({name: self.data.counts[name] for name in self.taught}, self.shots)
+            counts = self.data.counts
+            too_few_boxes({name: counts[name] for name in self.taught}, self.shots)
 
     @property
     def sets(self) -> dict[str, DataSet]:
