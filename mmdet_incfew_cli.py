@@ -47,13 +47,13 @@ def build_parser() -> ArgumentParser:
         '--recipe',
         choices=('auto', 'paper', 'frozen'),
         default='auto',
-        help='auto grows a branch on the frozen model; frozen also keeps the classes of earlier '
-        'steps exactly as they are; paper is the published method',
+        help='auto adds a step to the frozen model; frozen also keeps every old score exactly as '
+        'it is; paper is the published method',
     )
     add.add_argument(
         '--encoder',
         metavar='own|NAME|FILE',
-        help="where templates come from: the detector's own features, or a timm model "
+        help="whose maps the step reads: the detector's own, or a timm model's "
         '(default: DINOv2-S, an 88 MB download)',
     )
     add.add_argument(

@@ -1,5 +1,6 @@
 """Times whole commands, and scores their results."""
 
+import hashlib
 import json
 import math
 import os
@@ -14,20 +15,25 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+import torch
 from torch import Tensor
+from torchvision.ops import box_iou
 
 from mmdet_incfew.apis.adding.results import CONFIDENT, precision_and_recall
-from mmdet_incfew.core.files import write_text
+from mmdet_incfew.branch.encoder import TimmEncoder
+from mmdet_incfew.branch.settings import Look
+from mmdet_incfew.core import ClassList
+from mmdet_incfew.core.files import replacing, write_text
 from mmdet_incfew.datasets.readers import read_annotations
 from mmdet_incfew.datasets.records import relabel
 from mmdet_incfew.evaluation.scoring import score_detections
-from mmdet_incfew.inference import Predictor
-from mmdet_incfew.models.detectors.image_view import ImageView
-from mmdet_incfew.models.layers.encoders import OWN
+from mmdet_incfew.inference import Detections, Predictor, detect_once
 
 Figures = dict[str, float]
 GROUPS = ('Old', 'New', 'All')
 RATES = [f'{group} {rate}' for group in GROUPS[:2] for rate in ('precision', 'recall')]
+RATES += ['Right at 0.5', 'Twins']
 INCFEW = Path(sys.executable).with_name('incfew')
 
 
@@ -59,7 +65,7 @@ def group_figures(rows: Sequence[dict[str, Any]], num_old: int) -> Figures:
 
     return {
         **{group: mean(group, 'ap_after') for group in GROUPS},
-        **{rate: mean(*rate.split()) for rate in RATES},
+        **{rate: mean(*rate.split()) for rate in RATES[:4]},
     }
 
 
@@ -67,13 +73,47 @@ def score(model: Path, val: Path, fast: bool = True) -> Figures:
     """As `--val` reports them. Old means the base's classes, and new all added since."""
     predictor, found = Predictor(model, fast=fast), read_annotations([val], split='val')
     relabel(found.records, found.classes, predictor.classes)
-    detections = list(predictor.predict(found.records))
+    detections = detect_once(predictor, found.records, 'Scoring')
     sure = [each.select(each.scores >= CONFIDENT) for each in detections]
     curves = score_detections(found.records, detections, predictor.classes)
     columns = precision_and_recall(score_detections(found.records, sure, predictor.classes))
     columns['ap_after'] = {name: float(curve['ap']) for name, curve in curves.items()}
     rows = [{key: columns[key].get(name) for key in columns} for name in predictor.classes]
-    return group_figures(rows, len(predictor.checkpoint.history[0]))
+    num_old = len(predictor.checkpoint.history[0])
+    return {
+        **group_figures(rows, num_old),
+        'Right at 0.5': _right_near_a_half(found.records, detections, predictor.classes, num_old),
+        'Twins': sum(_count_twins(each, num_old) for each in sure) / max(sum(len(each.scores) for each in sure), 1),
+        'boxes': fmean(int((each.labels >= num_old).sum()) for each in detections),
+    }
+
+
+def _right_near_a_half(
+    records: Sequence[Any], detections: Sequence[Detections], classes: ClassList, num_old: int
+) -> float:
+    """The share of the new classes' boxes with a score from 0.4 to 0.6 that AP takes as right."""
+    totals = []
+    for lowest in (0.4, 0.6):
+        shown = [
+            each.select((each.scores >= lowest) & (each.labels >= num_old)) for each in detections
+        ]
+        curves = [c for c in score_detections(records, shown, classes).values() if c['num_dets']]
+        right = [float(c['recall'][-1]) * c['num_gts'] for c in curves]
+        # Boxes on difficult objects are in `num_dets`, and count neither way.
+        judged = (
+            n / float(c['precision'][-1]) if n else c['num_dets']
+            for n, c in zip(right, curves, strict=True)
+        )
+        totals.append(np.array([sum(right), sum(judged)]))
+    right_between, between = totals[0] - totals[1]
+    return float(right_between / between) if between else math.nan
+
+
+def _count_twins(found: Detections, num_old: int) -> int:
+    """The boxes that overlap one of another class by an IoU above 0.5, unless both are old."""
+    twins = (box_iou(found.boxes, found.boxes) > 0.5) & (found.labels[:, None] != found.labels)
+    new = found.labels >= num_old
+    return int((twins & (new[:, None] | new)).any(dim=1).sum())
 
 
 def add_and_score(base: Path, data: Path, out: Path, val: Path, *flags: object) -> Figures:
@@ -87,15 +127,19 @@ def add_and_score(base: Path, data: Path, out: Path, val: Path, *flags: object) 
 
 
 @contextmanager
-def shared_encodings() -> Iterator[None]:
-    """While many models are scored, a frozen encoder looks at each image once. Not for timings."""
-    encode, maps = ImageView._encode, dict[Any, Tensor]()
+def shared_encodings(folder: Path = Path('work_dirs/benchmarks/maps')) -> Iterator[None]:
+    """Over all runs, a frozen encoder looks at each view once. Not for timings."""
+    encode = TimmEncoder.forward
 
-    def encode_once(view: ImageView, encoder: str) -> Tensor:
-        key = encoder, view._sample.img_path, view._sample.img_shape
-        if encoder != OWN and key not in maps:
-            maps[key] = encode(view, encoder)
-        return maps[key] if key in maps else encode(view, encoder)
+    def encode_once(encoder: TimmEncoder, images: Tensor, look: Look) -> Tensor:
+        maps = []
+        for image in images:
+            name = hashlib.md5(image.cpu().contiguous().numpy().data).hexdigest()
+            if not (file := folder / look.encoder / f'{name}.npy').is_file():
+                with replacing(file) as partial, partial.open('wb') as stream:
+                    np.save(stream, encode(encoder, image[None], look)[0].half().cpu().numpy())
+            maps.append(torch.from_numpy(np.load(file)))
+        return torch.stack(maps).to(images.device, torch.float32)
 
-    with patch.object(ImageView, '_encode', encode_once):
+    with patch.object(TimmEncoder, 'forward', encode_once):
         yield

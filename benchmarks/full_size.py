@@ -25,7 +25,7 @@ MODEL_CONFIGS = {
     'YOLOv3 Darknet-53': 'yolo/yolov3_d53_8xb8-ms-416-273e_coco.py',
 }
 COCO_CLASSES = 80
-ONE_ITERATION = ('train_cfg.max_iters=1', 'param_scheduler=[]', 'train_dataloader.batch_size=1')
+ONE_ITERATION = ('train_cfg.max_iters=1', 'param_scheduler=[]', 'branch.most_views=2')
 
 
 def write_base(config: str, file: Path) -> None:
@@ -49,7 +49,7 @@ def detection(args: Namespace) -> Iterator[Row]:
         options = ('--overwrite', '--cfg-options', *ONE_ITERATION)
         seconds_of(INCFEW, 'add', base, shot, '--out', grown, *options)
         stock = seconds_of(*PYTHON, INFERENCER, base, folder, 1)
-        for what, model in ((name, base), (f'{name}, with a branch and DINOv2-S', grown)):
+        for what, model in ((name, base), (f'{name}, with a step on DINOv2-S', grown)):
             yield what, stock, seconds_of(INCFEW, 'detect', model, folder, '--json', boxes)
 
 

@@ -200,7 +200,7 @@ def check_branch(folder: Path) -> Iterator[Check]:
     save_file(timm.create_model('test_vit').state_dict(), encoder)
     images = data.with_suffix('')
     before = detect(folder / 'base', images, score_thr=0)
-    short = {'train_cfg.max_iters': 4, 'param_scheduler': [], 'train_dataloader.batch_size': 2}
+    short = {'train_cfg.max_iters': 4, 'param_scheduler': [], 'branch.most_views': 8}
     for title, options in (('a branch', dict(cfg_options=short)), ('no training', {})):
         out, settings = folder / title, dict[str, Any](options, no_train=not options)
         add_classes(folder / 'base', data, out, recipe='frozen', encoder=encoder, **settings)

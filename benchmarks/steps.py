@@ -1,15 +1,15 @@
-"""Steps of `incfew add` on voc-small. Prints and plots old, new and all mAP after each.
+"""Steps of `incfew add` on voc-small. Prints old, new and all mAP after the last.
 
 A step gets the small_train images that hold its classes, with only those boxes.
 """
 
 from argparse import ArgumentParser
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from command_runs import GROUPS, RATES, group_figures, shared_encodings
-from matplotlib.figure import Figure
+from command_runs import GROUPS, RATES, kept, score, shared_encodings
 from step_data import write_step_data
 
 from mmdet_incfew import add_classes
@@ -35,17 +35,6 @@ def steps_of(protocol: str, missing: ClassList) -> list[ClassList]:
     return [ClassList(names[start : start + size]) for start in range(0, len(names), size)]
 
 
-def plot(runs: dict[str, list[dict[str, float]]], file: Path) -> None:
-    figure = Figure((12, 3.6), layout='constrained')
-    for axes, group in zip(figure.subplots(1, 3, sharey=True), GROUPS, strict=True):
-        for title, steps in runs.items():
-            axes.plot(range(1, len(steps) + 1), [100 * s[group] for s in steps], 'o-', label=title)
-        axes.set(title=f'{group} mAP', xlabel='Step', ylim=(0, 100))
-        axes.locator_params(axis='x', integer=True)
-    figure.legend(*axes.get_legend_handles_labels(), loc='outside right upper')
-    figure.savefig(file)
-
-
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument('base', type=Path, help="the base detector's checkpoint")
@@ -64,21 +53,16 @@ def main() -> None:
     missing = read_annotations([train]).classes - known
 
     rows = []
-    runs: dict[str, list[dict[str, float]]] = {}
     for protocol, method in product(args.protocols, args.methods):
-        model, title = args.base, f'{method}, {protocol}'
-        runs[title] = steps = []
+        model, folder = args.base, work_dir / f'{method}_{protocol}'
         for number, new in enumerate(steps_of(protocol, missing), 1):
             data = write_step_data(train, new, work_dir / f'{"+".join(new)}.json')
-            out = work_dir / f'{method}_{protocol}' / f'step{number}'
-            options = dict(val=lists / 'small_val.txt', resume=True, **METHODS[method])
-            report = add_classes(model, data, out, **options)
-            steps.append(group_figures(report['classes'], len(known)))
-            rows.append((title, number, *map(percent, steps[-1].values())))
-            model = out / 'model.pth'
-    plot(runs, work_dir / 'steps.png')
-    print(format_table(('Run', 'Step', *GROUPS, *RATES), rows))
-    print(f'Plot: {work_dir / "steps.png"}')
+            add_classes(model, data, folder / f'step{number}', resume=True, **METHODS[method])
+            model = folder / f'step{number}' / 'model.pth'
+        figures = kept(folder / 'figures.json', partial(score, model, lists / 'small_val.txt'))
+        shares = (percent(figures[key]) for key in (*GROUPS, *RATES))
+        rows.append((f'{method}, {protocol}', *shares, f'{figures["boxes"]:.0f}'))
+    print(format_table(('Run', *GROUPS, *RATES, 'New boxes an image'), rows))
 
 
 if __name__ == '__main__':

@@ -7,7 +7,7 @@ with collector_paused():
     from . import upstream  # First: mmdet's models do not import on mmcv-lite without it.
 
     # isort: split
-    from . import datasets, engine, evaluation, models
+    from . import branch, datasets, engine, evaluation, models
     from .apis import add_classes, detect
     from .core import InputError
 
@@ -15,6 +15,7 @@ __all__ = [
     'InputError',
     '__version__',
     'add_classes',
+    'branch',
     'datasets',
     'detect',
     'engine',

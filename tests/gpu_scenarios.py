@@ -26,6 +26,7 @@ shapes, yolo_base, rcnn_base = map(Path, sys.argv[1:])
 IMAGES = shapes.with_suffix('')
 SHORT = {'train_dataloader.num_workers': 0, 'train_dataloader.persistent_workers': False}
 QUICK = {**SHORT, 'train_cfg.max_iters': 2, 'param_scheduler': []}
+SMALL = {**QUICK, 'branch.size': 96, 'branch.most_views': 12}
 
 
 def waits_of(work):
@@ -41,15 +42,38 @@ def added(out, base, data=shapes, **options):
 
 def auto():
     save_file(timm.create_model('test_vit').state_dict(), 'test_vit.safetensors')
-    return added('auto', yolo_base, encoder='test_vit.safetensors', cfg_options=QUICK)
+    return added('auto', yolo_base, encoder='test_vit.safetensors', cfg_options=SMALL)
 
 
 def frozen():
-    return added('frozen', rcnn_base, recipe='frozen', encoder='own', cfg_options=QUICK)
+    return added('frozen', rcnn_base, recipe='frozen', encoder='own', cfg_options=SMALL)
 
 
 def no_train():
     return added('no-train', rcnn_base, encoder='own', no_train=True, cfg_options=SHORT)
+
+
+def held_back():
+    write_shapes(Path('many.json'), 60, ['star'], seed=5)
+    options = {**SMALL, 'branch.most_views': 64}
+    return added('many', rcnn_base, 'many.json', encoder='own', cfg_options=options)
+
+
+def step_waits():
+    """Beyond the base's own, for a batch of two and of eight images."""
+
+    def waits(checkpoint, count):
+        predictor = Predictor(checkpoint)
+        samples = [
+            predictor.pipeline(dict(img_path=str(IMAGES / '0000.jpg'))) for _ in range(count)
+        ]
+        model = predictor.model
+        return waits_of(lambda: batches._run(model, samples))
+
+    options = dict(classes='cross', encoder='test_vit.safetensors', cfg_options=SMALL)
+    write_shapes(Path('crosses.json'), 60, ['cross'], seed=5)
+    mmdet_incfew.add_classes('many', 'crosses.json', 'two', **options)
+    return [waits('two', count) - waits(rcnn_base, count) for count in (2, 8)]
 
 
 def first_paper():
@@ -116,6 +140,8 @@ for scenario in (
     auto,
     frozen,
     no_train,
+    held_back,
+    step_waits,
     first_paper,
     second_paper,
     planted_fault,

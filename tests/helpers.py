@@ -24,6 +24,12 @@ LOAD = [
     dict(type='LoadAnnotations', with_bbox=True),
     dict(type='PackDetInputs'),
 ]
+QUICK = {
+    'train_cfg.max_iters': 3,
+    'param_scheduler': [],
+    'branch.size': 96,
+    'branch.most_views': 24,
+}
 YOLO_BASE = 'incremental/small/yolov3_mbv2_20e_voc-small-base.py'
 YOLO_STEP = 'incremental/small/yolov3_mbv2_cbam_ciou_4e-6e_voc-small.py'
 

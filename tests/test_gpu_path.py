@@ -26,9 +26,16 @@ def outcome(results, name):
     return results[name]
 
 
-@pytest.mark.parametrize('recipe', ['auto', 'frozen', 'no_train', 'first_paper', 'second_paper'])
+@pytest.mark.parametrize(
+    'recipe', ['auto', 'frozen', 'no_train', 'held_back', 'first_paper', 'second_paper']
+)
 def test_a_recipe_trains_and_detects(results, recipe):
     assert outcome(results, recipe) > 0
+
+
+def test_steps_wait_at_most_twice_a_batch(results):
+    small, large = outcome(results, 'step_waits')
+    assert 0 < small == large <= 2
 
 
 def test_a_planted_fault_shows(results):

@@ -18,7 +18,7 @@ SIZE = 128
 MOST = dict(max_per_img=20, nms_pre=50, num=16, num_queries=20, num_layers=2, num_blocks=1)
 
 
-def small_detector(name):
+def small_config(name):
     init_default_scope('mmdet')
     cfg = Config.fromfile(mmdet_incfew.upstream.config_inheritance.CONFIG_FOLDERS['mmdet'] / name)
     for node in walk(cfg.model):
@@ -26,7 +26,11 @@ def small_detector(name):
         if 'score_thr' in node:
             node['score_thr'] = 0.0
     cfg.model.backbone.init_cfg = None
-    model = revert_sync_batchnorm(MODELS.build(cfg.model))
+    return cfg
+
+
+def small_detector(name):
+    model = revert_sync_batchnorm(MODELS.build(small_config(name).model))
     model.init_weights()
     return model
 

@@ -22,6 +22,7 @@ PARTS = (
     'mmdet.models.data_preprocessors.',
     'mmcv.cnn.bricks.',
     'mmcv.ops.',
+    'mmdet_incfew.branch.',
     'mmdet_incfew.models.',
     'mmengine.model.base_model.',
     'mmengine.utils.dl_utils.',
@@ -38,8 +39,9 @@ IMAGE_STEPS = (
     *('LoadImageFromFile', 'LoadImageAsLabelled', 'LoadImageFromNDArray', 'InferencerLoader'),
     *('Resize', 'FixScaleResize', 'FixShapeResize', 'ResizeShortestEdge'),
     *('CenterCrop', 'Pad', 'RandomCenterCropPad', 'Normalize', 'RandomFlip'),
-    *('LoadEmptyAnnotations', 'PackDetInputs'),
+    *('KeepStepImages', 'LoadEmptyAnnotations', 'PackDetInputs'),
 )
+CLASS_NAMES = ('base_classes', 'new_classes', 'overlapping')  # Only our steps read these.
 REGISTRIES = (registry.MODELS, registry.TASK_UTILS, registry.TRANSFORMS)
 OPENMMLAB = ('mmdet.', 'mmcv.', 'mmengine.', 'mmdet_incfew.', 'torch.nn.')
 # They say where other weights and the training images were, and can make a loader import code.
@@ -69,7 +71,8 @@ def _refused(node: Node) -> Iterator[Any]:
                 yield value
         elif key == 'teacher_config':  # A file that the detector would run.
             yield type_name(node)
-        elif key != 'encoder' or not isinstance(value, str):  # `TimmEncoder` checks its own name.
+        # `TimmEncoder` checks its own name.
+        elif key not in CLASS_NAMES and (key != 'encoder' or not isinstance(value, str)):
             yield from filter(_could_be_a_type, _strings(value))
 
 

@@ -14,7 +14,14 @@ from mmengine.config import Config
 
 from ..core import ClassList, InputError, files
 from ..core.config_text import config_text
-from ..core.config_tree import Node, set_class_count, source_datasets, type_name, walk
+from ..core.config_tree import (
+    Node,
+    nodes_of_type,
+    set_class_count,
+    source_datasets,
+    type_name,
+    walk,
+)
 from .allowed_types import make_safe
 from .model_zoo import zoo_config
 from .own_model import misnamed_head, untrained, wrong_names
@@ -112,6 +119,13 @@ def image_steps(cfg: Config) -> list[Node]:
     """The config's test pipeline, for images without annotations. Empty if it has none."""
     steps = _test_set(cfg).get('pipeline', ())
     return copy.deepcopy([step for step in steps if type_name(step) != 'LoadAnnotations'])
+
+
+def input_scale(pipeline: list[Node]) -> tuple[int, ...]:
+    """The sides that a test image is fitted into, or 0 if the model takes images as they are."""
+    resizes = nodes_of_type(pipeline, 'Resize')
+    scale = resizes[0].get('scale') or 0 if resizes else 0
+    return (scale, scale) if isinstance(scale, int) else tuple(scale)
 
 
 def dataset_classes(dataset: Node) -> ClassList:

@@ -35,7 +35,7 @@ def fit_weights(
             )
         else:
             sources = classes.positions_in(checkpoint.classes)
-            stored = grow_rows(stored, model, sources, len(checkpoint.classes))
+            stored = _grow_rows(stored, model, sources, len(checkpoint.classes))
     neutral: dict[str, Tensor] = {}
     for name, module in model.named_modules():
         own_keys = module.state_dict(prefix=f'{name}.') if _starts_neutral(module) else {}
@@ -55,7 +55,7 @@ def fit_weights(
     return fitted
 
 
-def grow_rows(
+def _grow_rows(
     stored: dict[str, Tensor], model: nn.Module, sources: list[int | None], num_old: int
 ) -> dict[str, Tensor]:
     """`stored`, with rows for `model`'s classes. `sources` has each one's old label, or None."""

@@ -9,8 +9,9 @@ from mmengine.registry import DefaultScope
 from torch import nn
 
 from ..core import InputError
-from ..core.config_tree import branch_steps, class_count, nested_branches, walk
+from ..core.config_tree import class_count, is_branched, walk
 from .allowed_types import make_safe
+from .migration import migrated_model
 from .reading import ADDED_TENSORS, Checkpoint
 
 
@@ -22,7 +23,7 @@ def build_model(model: Any) -> nn.Module:
 
 def untrained(model: Any) -> Any:
     """A copy of a model's config, with no weights to fetch."""
-    model = nested_branches(copy.deepcopy(model))
+    model = copy.deepcopy(migrated_model(model))
     for node in walk(model):
         if node.get('init_cfg'):
             node['init_cfg'] = None
@@ -52,7 +53,7 @@ def misnamed_head(checkpoint: Checkpoint, model: Any) -> int | None:
 
     mmdet stores COCO's names if a data set's config states none.
     """
-    count = None if not model or branch_steps(model) else class_count(model)
+    count = None if not model or is_branched(model) else class_count(model)
     if not count or len(checkpoint.classes) in (0, count):
         return None
     stored, fresh = checkpoint.weights, build_model(model).state_dict()

@@ -15,6 +15,7 @@ from torch import Tensor
 from ..core import ClassList, InputError
 from ..core.config_text import parse_config
 from ..core.files import read_text
+from .migration import migrated_weights
 
 META_KEY = 'incfew'
 FORMAT_VERSION = 3
@@ -41,7 +42,7 @@ class Checkpoint:
     @cached_property
     def weights(self) -> dict[str, Tensor]:
         weights = self.content.get('state_dict', self.content)
-        return {key.removeprefix('module.'): value for key, value in weights.items()}
+        return migrated_weights({k.removeprefix('module.'): value for k, value in weights.items()})
 
     @cached_property
     def classes(self) -> ClassList:

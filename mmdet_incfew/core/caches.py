@@ -13,7 +13,6 @@ from .errors import InputError
 
 MOST_BYTES = 2_000_000_000
 ENTRY = re.compile(r'[0-9a-f]{64}\.(sqlite|safetensors)')  # The folder may hold others' files.
-KINDS = ('detections', 'verifiers')
 
 
 @cache
@@ -39,7 +38,7 @@ def cache_entry(kind: str, name: str) -> Path:
     with suppress(OSError):  # Another run may be doing the same.
         if entry.exists():
             entry.touch()
-        files = [file for each in KINDS for file in root.glob(f'{each}/*')]
+        files = entry.parent.iterdir()
         room = MOST_BYTES
         for file in sorted(files, key=os.path.getmtime, reverse=True):
             if ENTRY.fullmatch(file.name) and (room := room - file.stat().st_size) < 0:

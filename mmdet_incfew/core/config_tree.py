@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 Node = dict[str, Any]
+ADDED_KEYS = ('steps', 'base_classes', 'format2')
 
 
 def type_name(node: Mapping[str, Any]) -> str:
@@ -35,8 +36,8 @@ def source_datasets(dataset: Node) -> list[Node]:
 
 
 def set_class_count(model: Node, count: int) -> None:
-    """A model with branches is left as it is: its steps say which part has which classes."""
-    if not branch_steps(model):
+    """A model with steps is left as it is: its steps say which part has which classes."""
+    if not is_branched(model):
         for node in _class_counters(model):
             node['num_classes'] = count
 
@@ -52,32 +53,34 @@ def _class_counters(model: Node) -> list[Node]:
     return [node for node in walk(model) if 'num_classes' in node and id(node) not in for_proposals]
 
 
-def branch_steps(model: Node) -> list[Node]:
-    return list(model['steps']) if type_name(model) == 'BranchedDetector' else []
+def is_branched(model: Node) -> bool:
+    return type_name(model) == 'BranchedDetector'
+
+
+def additions(model: Node) -> Node:
+    """The keys of a model that are not its base's."""
+    own = {key: model[key] for key in ADDED_KEYS if model.get(key)} if is_branched(model) else {}
+    return {'steps': {}, **own}
 
 
 def base_detector(model: Node) -> Node:
-    """The model itself, or the one that its branches grew on."""
-    if not branch_steps(model):
+    """The model itself, or the one that its steps were added to."""
+    if not is_branched(model):
         return model
-    beside = {key: part for key, part in model.items() if key not in ('type', 'detector', 'steps')}
-    return type(model)({**model['detector'], **beside}) if beside else model['detector']
+    beside = {k: part for k, part in model.items() if k not in ('type', 'detector', *ADDED_KEYS)}
+    return type(model)({**model['detector'], **beside})
 
 
-def nested_branches(model: Node) -> Node:
-    """A model with branches as a checkpoint holds it, with the whole base under `detector`."""
-    if not (steps := branch_steps(model)):
-        return model
-    return type(model)(type=model['type'], detector=base_detector(model), steps=steps)
+def branched(detector: Node, added: Node) -> Node:
+    """The base's parts stay where mmdet's tools expect them."""
+    parts = dict(detector)
+    return dict(type='BranchedDetector', detector=dict(type=parts.pop('type')), **parts, **added)
 
 
-def flat_branches(model: Node) -> Node:
-    """The same as a config file holds it: the base's parts are where mmdet's tools expect them."""
-    if not (steps := branch_steps(model)):
-        return model
-    parts = dict(base_detector(model))
-    detector = dict(type=parts.pop('type'))
-    return type(model)(type=model['type'], detector=detector, steps=steps, **parts)
+def encoders_of(added: Node) -> list[str]:
+    """Those that a model's additions use, in the order of their weights."""
+    old = [step['encoder'] for step in (added.get('format2') or {}).get('steps', ())]
+    return list(dict.fromkeys(old + [step['look']['encoder'] for step in added['steps'].values()]))
 
 
 def final_test_cfg(model: Node) -> Node:

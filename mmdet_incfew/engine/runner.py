@@ -17,7 +17,6 @@ from torch import nn
 
 from ..checkpoint import fit_weights, read_checkpoint
 from ..core.config_text import config_text
-from ..core.config_tree import flat_branches
 from ..core.files import drop_partials, replacing, write_text
 from ..core.owned_folder import locked
 from ..datasets.image_checks import check_images, check_pixels, shared_images
@@ -83,13 +82,11 @@ class IncFewRunner(Runner):
 
     @master_only
     def _save_config(self) -> None:
-        plain = self.cfg.to_dict()
-        if isinstance(plain.get('model'), dict):
-            plain['model'] = flat_branches(plain['model'])
         name = Path(self.cfg.filename).stem if self.cfg.filename else self.timestamp
         target = Path(self.work_dir, f'{name}.py')
         if not self.cfg.filename or target.resolve() != Path(self.cfg.filename).resolve():
-            write_text(target, config_text(plain))  # The user's own file stays as it is.
+            # The user's own file stays as it is.
+            write_text(target, config_text(self.cfg.to_dict()))
 
     def test(self) -> dict[str, float]:
         if self._test_loop is not None:

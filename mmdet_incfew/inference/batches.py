@@ -53,7 +53,8 @@ def predict_in_batches[Result](
     if device.type == 'cuda':
         pinned = ({**sample, 'inputs': sample['inputs'].pin_memory()} for sample in samples)
         windows = _one_ahead(_windows(pinned, limit))
-        model.data_preprocessor._non_blocking = True
+        for part in model.data_preprocessor.modules():
+            part._non_blocking = True
     for window in windows:
         found: dict[int, Result] = {}
         for batch in _batches(model, window, limit):

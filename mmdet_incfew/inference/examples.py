@@ -1,102 +1,70 @@
-"""Turns labelled images into what a verifier learns from."""
+"""Shows labelled images to a step's frozen parts, in batches."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
 from mmcv.transforms import Compose
-from mmengine.dataset import pseudo_collate
-from rich.progress import track
-from torch.nn import functional
+from mmdet.structures import DetDataSample
+from torch import Tensor
 
-from ..core.evidence import PLENTY_OF_BOXES
-from ..core.verifier import Example
-from ..models.detectors.base_proposals import detect_and_propose, roi_features
-from ..models.detectors.branched_detector import BranchedDetector
-from ..models.detectors.growth_steps import GrowthStep
-from ..models.detectors.image_view import ImageView
+from ..branch.base import roi_width, run_base
+from ..branch.detector import BranchedDetector
+from ..branch.encoder import OWN
+from ..branch.fit import Example
+from ..branch.loss import Truth
+from ..branch.planning import Lesson
+from ..branch.proposals import Proposals, padded_proposals
+from ..branch.settings import StepSettings
+from ..branch.step import Sight
+from ..branch.views import through_window
+from ..models.roi_heads.features import box_features
+from .batches import predict_in_batches
 from .predictor import image_record
 
-Record = Mapping[str, Any]
-FEWEST_IMAGES = 10  # Of each class.
-MAP_BYTES = 2e9  # Past this, fewer images of each class are used.
-RIVALS, WEAKEST_RIVAL = 8, 0.02  # The base's own boxes in an image, as counter-examples.
-PROPOSED_RIVALS = 30  # Its proposals too, where it will propose for the step.
+
+def examples_of(
+    model: BranchedDetector, settings: StepSettings, pipeline: Compose, lessons: Sequence[Lesson]
+) -> Iterator[Example]:
+    """In order. A record's `window` is the part of its image to show."""
+    load, *later = pipeline.transforms
+    windowed = Compose([load, through_window, *later])
+
+    def sample(lesson: Lesson) -> dict[str, Any]:
+        loaded = windowed(dict(image_record(lesson.record), window=lesson.record.get('window')))
+        loaded['data_samples'].set_metainfo(dict(truth=lesson.truth))
+        return loaded
+
+    onlooker: Any = _Onlooker(model, settings)
+    return predict_in_batches(onlooker, map(sample, lessons), lambda example: example)
 
 
-def count_boxes(records: Iterable[Record]) -> Counter[int]:
-    """Plain boxes by label. An image that a repeated dataset lists again counts once."""
-    distinct = {record['img_path']: record for record in records}.values()
-    return Counter(label for record in distinct for label in _plain_labels(record))
+class _Onlooker:
+    """Stands for the model, and gives examples in place of detections."""
 
+    def __init__(self, model: BranchedDetector, settings: StepSettings) -> None:
+        self.model, self.settings, self.data_preprocessor = model, settings, model.data_preprocessor
 
-def collect_examples(
-    model: BranchedDetector,
-    step: GrowthStep,
-    counts: Mapping[int, int],
-    pipeline: Compose,
-    records: Sequence[Record],
-    most: int,
-) -> list[Example]:
-    """Examples from up to `most` images of each class in `counts`: labels and their boxes."""
-    few = step.branch is None or min(counts.values()) < PLENTY_OF_BOXES
-
-    def example(record: Record) -> Example:
-        return _example(model, step, counts, few, pipeline(image_record(record)), record)
-
-    affordable = MAP_BYTES / example(records[0]).features.nbytes / (len(counts) + 1)
-    chosen = _choose(records, counts, int(min(max(affordable, FEWEST_IMAGES), most)))
-    return [example(record) for record in track(chosen, 'Building templates')]
-
-
-def _plain_labels(record: Record) -> list[int]:
-    return [box['bbox_label'] for box in record['instances'] if not box['ignore_flag']]
-
-
-def _choose(records: Iterable[Record], labels: Collection[int], most: int) -> list[Record]:
-    """Enough images that each class is in `most`, and as many again that hold none of them."""
-    taken: Counter[int | None] = Counter()
-    chosen: dict[str, Record] = {}
-    for record in records:
-        held: set[int | None] = {label for label in _plain_labels(record) if label in labels}
-        held = held or {None}
-        if record['img_path'] not in chosen and any(taken[label] < most for label in held):
-            chosen[record['img_path']] = record
-            taken.update(held)
-    return list(chosen.values())
-
-
-@torch.no_grad()
-def _example(
-    model: BranchedDetector,
-    step: GrowthStep,
-    wanted: Collection[int],
-    few: bool,
-    loaded: dict[str, Any],
-    record: Record,
-) -> Example:
-    batch = model.data_preprocessor(pseudo_collate([loaded]), False)
-    maps = model.extract_feat(batch['inputs'])
-    levels = model.base.extract_feat(maps)
-    (found,), (proposals,) = detect_and_propose(model.base, levels, batch['data_samples'], False)
-    view = ImageView(model, batch['inputs'][0], [m[0] for m in maps], batch['data_samples'][0])
-
-    instances, size = record['instances'], view.size()
-    boxes = size.new_tensor([box['bbox'] for box in instances]).view(-1, 4) / size
-    labels = size.new_tensor([box['bbox_label'] for box in instances]).long()
-    usable = [box['bbox_label'] in wanted and not box['ignore_flag'] for box in instances]
-    plain = size.new_tensor(usable).bool()
-    own = (labels >= step.labels.start) & (labels < step.labels.stop)
-    rivals = found.bboxes[found.scores >= WEAKEST_RIVAL][:RIVALS]
-    rivals = torch.cat([rivals, proposals.boxes[: PROPOSED_RIVALS if few else 0]])
-    proposed = functional.normalize(proposals.roi_features)
-    return Example(
-        features=view.features(step.encoder).half(),
-        boxes=boxes[plain],
-        labels=labels[plain] - step.labels.start,
-        ignored=boxes[own & ~plain],
-        others=torch.cat([boxes[~own], view.in_shares(rivals)]),
-        roi_features=roi_features(model.base, levels, boxes[plain] * view.size(original=False)),
-        roi_background=proposed.sum(dim=0) / max(len(proposed), 1),
-    )
+    def __call__(
+        self, inputs: Tensor, data_samples: list[DetDataSample], mode: str
+    ) -> list[Example]:
+        base, look, limits = self.model.base, self.settings.look, self.settings.proposals
+        needs_base = limits or look.encoder == OWN
+        run = run_base(base, inputs, data_samples, rescale=True) if needs_base else None
+        maps = self.model.maps(look, data_samples, run)
+        proposals = padded_proposals(run, limits) if run and limits else None
+        examples = []
+        for index, sample in enumerate(data_samples):
+            truth, own, features = (
+                Truth(*(each.to(maps.device) for each in sample.truth)),
+                None,
+                None,
+            )
+            if run and proposals:
+                real = proposals.scores[index] >= 0
+                own = Proposals(*(column[index, real][None] for column in proposals))
+                if roi_width(base):
+                    levels = [level[index, None] for level in run.levels]
+                    boxes = truth.boxes[0] * run.input_sides[index]
+                    features = box_features(base.roi_head, levels, [boxes])[None].float()
+            examples.append(Example(Sight(maps[index, None], own), truth, features))
+        return examples

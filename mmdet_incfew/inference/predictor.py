@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
-from itertools import batched
+from itertools import batched, product
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..checkpoint import fit_weights
 from ..checkpoint.detector_file import DetectorFile
 from ..checkpoint.own_model import build_model
 from ..core import InputError
-from ..core.config_tree import final_test_cfg
+from ..core.config_tree import additions, final_test_cfg
 from ..core.detections import Detections, clipped
 from ..core.precision import has_bfloat16
 from ..models.fast_inference import speed_up
@@ -128,10 +128,12 @@ def image_record(image: Image) -> dict[str, Any]:
 def _with_thresholds(model: Any, score_thr: float | None, nms_iou: float | None) -> Any:
     model = copy.deepcopy(model)
     final = final_test_cfg(model)
-    for key in ('score_thr', 'conf_thr'):
+    for node, key in product(
+        [final, *additions(model)['steps'].values()], ('score_thr', 'conf_thr')
+    ):
         # Never raised: some heads apply it to one factor of the score. `_tidy` has the last word.
-        if score_thr is not None and key in final:
-            final[key] = min(final[key], score_thr)
+        if score_thr is not None and key in node:
+            node[key] = min(node[key], score_thr)
     if nms_iou is not None and final.get('nms'):
         final['nms']['iou_threshold'] = nms_iou
     return model

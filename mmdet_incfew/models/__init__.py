@@ -1,6 +1,6 @@
 from .backbones import CBAMDarknet, CBAMMobileNetV2, CBAMResBlock
 from .dense_heads import CIoUYOLOV3Head
-from .detectors import BranchedDetector, FewShotFasterRCNN
+from .detectors import FewShotFasterRCNN
 from .layers import CBAM
 from .necks import AttentionFPN
 from .roi_heads import TemplateCalibrationRoIHead
@@ -8,7 +8,6 @@ from .roi_heads import TemplateCalibrationRoIHead
 __all__ = [
     'CBAM',
     'AttentionFPN',
-    'BranchedDetector',
     'CBAMDarknet',
     'CBAMMobileNetV2',
     'CBAMResBlock',

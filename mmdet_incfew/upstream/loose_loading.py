@@ -3,6 +3,7 @@
 With its base's config, a grown model would then load nearly nothing, and detect noise.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,16 +12,16 @@ from torch import nn
 
 from ..core import InputError
 
-GROWN = 'verifiers.0.templates.means'
+GROWN = re.compile(r'(verifiers|steps)\.\w+\.templates\.means$')
 
 
 def install() -> None:
     load_loosely = checkpoint.load_state_dict
 
     def load_state_dict(model: nn.Module, weights: Mapping[str, Any], *args: Any, **kw: Any) -> Any:
-        if GROWN in weights and not any(key.endswith(GROWN) for key in model.state_dict()):
+        if any(map(GROWN.search, weights)) and not any(map(GROWN.search, model.state_dict())):
             raise InputError(
-                f'These weights are of a model with added branches, not of a plain '
+                f'These weights are of a model with added classes, not of a plain '
                 f"{type(model).__name__}. Give the config in the result's folder, or none."
             )
         return load_loosely(model, weights, *args, **kw)

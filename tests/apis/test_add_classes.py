@@ -6,6 +6,7 @@ import sys
 from html import escape
 from pathlib import Path
 
+import helpers
 import pytest
 import torch
 from helpers import CONFIGS, NEW, OLD, YOLO_STEP, for_testing, train
@@ -25,9 +26,10 @@ ODD_NAME = '<b>"é猫 {{fileDirname}} [red]$x$\\'
 
 
 def quickly(*arguments, **kwargs):
-    if kwargs.get('recipe') != 'paper':
-        kwargs.setdefault('encoder', 'own')
-    return add_classes(*arguments, cfg_options=QUICK, **kwargs)
+    if kwargs.get('recipe') == 'paper':
+        return add_classes(*arguments, cfg_options=QUICK, **kwargs)
+    options = dict(encoder='own', cfg_options=helpers.QUICK | QUICK)
+    return add_classes(*arguments, **options | kwargs)
 
 
 @pytest.fixture(scope='module')
@@ -189,9 +191,14 @@ def test_a_time_budget_shortens_the_whole_schedule(stars, rcnn_base, monkeypatch
         'time',
         type('Time', (), dict(monotonic=lambda: 0)),
     )
-    add_classes(rcnn_base, stars, 'out', max_minutes=0.4, encoder='own')
+    monkeypatch.setattr('mmdet_incfew.apis.adding.branch_recipe._seconds_a_view', lambda *_: 1)
+    add_classes(rcnn_base, stars, 'out', max_minutes=0.8, encoder='own')
     cfg = Config.fromfile('out/config.py')
-    assert (cfg.train_cfg.max_iters, cfg.param_scheduler[0].end) == (20, 1)
+    assert (cfg.branch.most_views, cfg.train_cfg.max_iters, cfg.param_scheduler[0].end) == (
+        24,
+        20,
+        1,
+    )
 
 
 def test_a_checkpoint_without_config_or_classes_takes_them_from_a_file(stars, rcnn_base):
@@ -212,22 +219,6 @@ def test_a_model_zoo_file_is_known_by_its_name(stars):
     plan = add_classes(name, stars, 'out', dry_run=True)
     assert (len(plan['old_classes']), plan['new_classes']) == (80, ['star'])
     assert not Path('out').exists()
-
-
-@pytest.mark.parametrize(
-    ('name', 'message'),
-    [
-        ('yolox/yolox_nano_8xb8-300e_coco.py', 'is a YOLOX with a YOLOXHead'),
-        ('sabl/sabl-faster-rcnn_r50_fpn_1x_coco.py', 'with a SABLHead'),
-        ('tridentnet/tridentnet_r50-caffe_1x_coco.py', 'is a TridentFasterRCNN'),
-        ('grid_rcnn/grid-rcnn_r50_fpn_gn-head_1x_coco.py', 'is a GridRCNN'),
-    ],
-)
-def test_another_family_is_named(stars, name, message):
-    Path('other.py').write_text(f"_base_ = 'mmdet::{name}'")
-    torch.save(dict(w=torch.ones(1)), 'other.pth')
-    with pytest.raises(InputError, match=message):
-        add_classes('other.pth', stars, 'out', config='other.py')
 
 
 @pytest.mark.parametrize(
@@ -253,7 +244,7 @@ def test_bad_input_writes_nothing(shapes, rcnn_base, options, message):
 
 
 def test_the_command_line(stars, rcnn_base, capsys):
-    options = ['--cfg-options', 'train_cfg.max_iters=2', 'param_scheduler=[]']
+    options = ['--cfg-options', 'train_cfg.max_iters=2', 'param_scheduler=[]', 'branch.size=96']
     main(
         ['add', rcnn_base, str(stars), '--out', 'out', '--shots', '3', '--encoder', 'own', *options]
     )

@@ -6,36 +6,32 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import NEW, OLD, for_testing, tiny_yolo, train, train_on_two_ranks
+from helpers import NEW, OLD, QUICK, for_testing, tiny_yolo, train, train_on_two_ranks
+from mmdet.structures import DetDataSample
 from PIL import Image
+from torchvision.ops import box_iou
 
 from mmdet_incfew import InputError, add_classes, detect
+from mmdet_incfew.branch import fit
+from mmdet_incfew.branch.bank import MapBank
+from mmdet_incfew.branch.encoder import TimmEncoder
+from mmdet_incfew.branch.pixels import step_images
+from mmdet_incfew.branch.settings import (
+    HeadShape,
+    Judging,
+    Look,
+    ProposalLimits,
+    Rivalry,
+    StepSettings,
+)
 from mmdet_incfew.checkpoint import read_checkpoint
-from mmdet_incfew.core.verifier import Verifier
+from mmdet_incfew.checkpoint.detector_file import DetectorFile
+from mmdet_incfew.core import ClassList
+from mmdet_incfew.core.recording import recording
+from mmdet_incfew.datasets.shapes import write_shapes
 from mmdet_incfew.inference import Predictor
-from mmdet_incfew.models.dense_heads.yolo_distillation import LOSS_WEIGHT, yolo_distillation
-from mmdet_incfew.models.detectors import BranchedDetector
-from mmdet_incfew.models.layers.encoders import TimmEncoder
 
 CONFIG = 'branch/yolov3_mbv2_branch_voc-small.py'
-QUICK = {'train_cfg.max_iters': 3, 'param_scheduler': []}
-
-
-@pytest.fixture(autouse=True)
-def barely_trained(monkeypatch):
-    """A branch of three iterations has only the weakest candidates."""
-    for name in ('branches.WEAKEST_CANDIDATE', 'candidates.WEAKEST_CANDIDATE'):
-        monkeypatch.setattr(f'mmdet_incfew.models.detectors.{name}', 1e-9)
-    monkeypatch.setattr('mmdet_incfew.models.detectors.candidates.WORTH_A_LOOK', 1e-9)
-    monkeypatch.setattr('mmdet_incfew.core.verifier.HOPELESS', -1e3)
-    monkeypatch.setattr('mmdet_incfew.core.box_refiner.ITERATIONS', 20)
-
-
-@pytest.fixture
-def plenty(monkeypatch):
-    """The tests' dozen boxes a class count as full data."""
-    monkeypatch.setattr('mmdet_incfew.apis.adding.step.FEW_SHOTS', 0)
-    monkeypatch.setattr('mmdet_incfew.core.verifier.scarcity', torch.zeros_like)
 
 
 def add(model, shapes, name, encoder='own', **options):
@@ -58,18 +54,14 @@ def test_frozen_keeps_every_earlier_box_and_score(base, shapes, encoder_file, re
         assert len(boxes(model, shapes)) > len(before)
 
 
-def test_auto_shares_one_branch_and_one_encoder_and_the_file_is_whole(
-    yolo_base, shapes, encoder_file, plenty
-):
+def test_a_step_changes_no_weight_and_comes_off_again(yolo_base, shapes, encoder_file):
     first = add(yolo_base, shapes, 'star', encoder_file)
     Path(encoder_file).unlink()
     second = add(first, shapes, 'cross', 'test_vit')  # Offline: it must come from the checkpoint.
     before, after = (read_checkpoint(path).weights for path in (first, second))
-    assert all(key.startswith('verifiers.1.') for key in after.keys() - before.keys())
-    for key in before:
-        if not key.startswith('branches.0.'):
-            assert torch.equal(before[key], after[key]), key
-    expected = boxes(second, shapes)
+    assert all(key.startswith('steps.step2.') for key in after.keys() - before.keys())
+    assert all(torch.equal(before[key], after[key]) for key in before)
+    earlier, expected = boxes(first, shapes), boxes(second, shapes)
     shutil.move(second, 'alone.pth')
     for folder in ('star', 'cross'):
         shutil.rmtree(folder)
@@ -77,112 +69,126 @@ def test_auto_shares_one_branch_and_one_encoder_and_the_file_is_whole(
     kept = [box['bbox'] for box in expected if box['label'] in OLD]
     assert sorted(kept) == sorted(box['bbox'] for box in boxes(yolo_base, shapes))
 
+    file = DetectorFile.open('alone.pth')
+    del file.model.steps['step2']
+    file.checkpoint.weights = {k: v for k, v in after.items() if not k.startswith('steps.step2.')}
+    file.classes = file.checkpoint.classes = ClassList([*OLD, 'star'])
+    file.save(Path('without.pth'))
+    assert boxes('without.pth', shapes) == earlier
 
-def test_auto_overrules_old_classes_and_frozen_does_not(rcnn_base, shapes, plenty, monkeypatch):
-    monkeypatch.setattr('mmdet_incfew.core.detections.SURE', 0)
-    before = sum(box['score'] for box in boxes(rcnn_base, shapes))
-    auto, frozen = (
-        sum(
-            box['score'] for box in boxes(add(rcnn_base, shapes, name, recipe=recipe), shapes, name)
-        )
-        for name, recipe in (('star', 'auto'), ('cross', 'frozen'))
+
+def test_a_stored_step_does_not_follow_the_defaults(rcnn_base, shapes, monkeypatch):
+    expected = boxes(model := add(rcnn_base, shapes, 'star'), shapes)
+    for kind in (HeadShape, Judging, Look, ProposalLimits, Rivalry, StepSettings):
+        monkeypatch.setattr(kind.__init__, '__defaults__', None)
+    monkeypatch.delattr('mmdet_incfew.branch.prior.FILE')
+    assert boxes(model, shapes) == expected
+
+
+def twins(found):
+    shown = [box for box in found if box['score'] > 0.3]
+    overlaps = box_iou(*[torch.tensor([box['bbox'] for box in shown])] * 2)
+    pairs = ((shown[a], shown[b]) for a, b in (overlaps > 0.5).nonzero().tolist())
+    return sum(a['image'] == b['image'] and a['label'] != b['label'] for a, b in pairs) // 2
+
+
+def test_an_object_gets_one_label_unless_frozen_or_labelled_twice(rcnn_base):
+    write_shapes(data := Path('stars.json').absolute(), 60, ['star'], seed=6)
+    labels = json.loads(data.read_text())
+    Path('again.json').write_text(data.read_text().replace('"star"', '"asterisk"'))
+    labels['categories'].append(dict(id=99, name='asterisk'))
+    labels['annotations'] += [
+        dict(b, id=-1 - b['id'], category_id=99) for b in labels['annotations']
+    ]
+    Path('both.json').write_text(json.dumps(labels))
+    options = dict(
+        encoder='own', cfg_options={**QUICK, 'train_cfg.max_iters': 60, 'branch.size': 128}
     )
-    assert auto < frozen == before
+    add_classes(rcnn_base, data, 'first', **options)
+    runs = dict(
+        auto=('again.json', 'auto'), frozen=('again.json', 'frozen'), both=('both.json', 'auto')
+    )
+    counts = {}
+    for out, (file, recipe) in runs.items():
+        add_classes('first', file, out, recipe=recipe, **options)
+        found = detect(out, sorted(Path('stars').iterdir())[:10])
+        counts[out] = twins([box for box in found if box['label'] not in OLD])
+    assert counts['auto'] == 0 and min(counts['frozen'], counts['both']) > 5
 
 
-def test_the_encoder_sees_the_photo_once_and_not_at_all_without_a_candidate(
-    yolo_base, shapes, encoder_file, plenty, monkeypatch
-):
+def test_scores_are_fitted_on_images_that_were_not_trained_on(rcnn_base, shapes, monkeypatch):
+    write_shapes(Path('stars.json'), 60, ['star'], seed=6)
+    trained, held, bank, scoring = set(), [], MapBank.add, fit.fit_scoring
+    monkeypatch.setattr(MapBank, 'add', lambda *a: trained.add(a[1]) or bank(*a))
+    monkeypatch.setattr(
+        fit, 'fit_scoring', lambda step, examples: held.extend(examples) or scoring(step, held)
+    )
+    options = dict(encoder='own', cfg_options={**QUICK, 'branch.most_views': 70})
+    report = add_classes(rcnn_base, 'stars.json', 'out', val=shapes, **options)
+    assert (len(trained), len(held)) == (54, 6)
+    weights = read_checkpoint('out').weights
+    assert weights['steps.step1.templates.counts'] == report['classes'][-1]['boxes']
+    add_classes(rcnn_base, 'stars.json', 'without_val', device='cpu', **options)
+    if not torch.cuda.is_available():
+        torch.testing.assert_close(read_checkpoint('without_val').weights, weights, atol=0, rtol=0)
+
+
+def test_steps_share_one_look_at_the_photo_itself(yolo_base, shapes, encoder_file, monkeypatch):
     model = add(add(yolo_base, shapes, 'star', encoder_file), shapes, 'cross', encoder_file)
     seen, forward = [], TimmEncoder.forward
     monkeypatch.setattr(TimmEncoder, 'forward', lambda *a: seen.append(a[1]) or forward(*a))
     Image.new('RGB', (128, 80), (255, 51, 0)).save('orange.png')
-    predictor = Predictor(model, device='cpu')
-    for layer in predictor.model.branches[0].bbox_head.convs_pred:
-        layer.bias.data.zero_()
-    list(predictor.predict(['orange.png']))
-    (image,) = seen
-    torch.testing.assert_close(image, torch.tensor([1, 0.2, 0]).view(3, 1, 1).expand(3, 40, 64))
-    for layer in predictor.model.branches[0].bbox_head.convs_pred:
-        layer.bias.data.fill_(-100)
-    list(predictor.predict(['orange.png']))
-    assert len(seen) == 1
+    list(Predictor(model, device='cpu').predict(['orange.png'] * 2))
+    (images,) = seen
+    assert images.shape == (2, 3, 96, 96)  # The base sees 64 pixels.
+    assert images.flatten(2).unique(dim=2)[0].flatten().tolist() == [255, 51, 0]
 
 
-def test_a_warm_cache_gives_the_same_model_and_a_moved_box_misses_it(
-    yolo_base, shapes, monkeypatch
-):
-    fits, fit = [], Verifier.fit
-    monkeypatch.setattr(Verifier, 'fit', lambda *arguments: fits.append(fit(*arguments)))
-    data = Path(shutil.copytree(shapes.parent, 'data'), shapes.name)
-    cold, warm = (
-        read_checkpoint(add(yolo_base, data, 'star', overwrite=True, device='cpu')).weights
-        for _ in range(2)
-    )
-    torch.testing.assert_close(cold, warm, atol=0, rtol=0)
-    assert len(fits) == 1
-    labels = json.loads(data.read_text())
-    for box in labels['annotations']:
-        box['bbox'][2] -= 1
-    data.write_text(json.dumps(labels))
-    add(yolo_base, data, 'star', overwrite=True, device='cpu')
-    assert len(fits) == 2
+def test_the_steps_image_flips_with_the_bases_and_must_be_there():
+    image, cpu = torch.arange(12).view(3, 2, 2), torch.device('cpu')
+    flipped = dict(step_images={2: image}, flip=True, flip_direction='horizontal')
+    assert torch.equal(step_images([DetDataSample(metainfo=flipped)], 2, cpu)[0], image.flip(2))
+    with pytest.raises(InputError, match='KeepStepImages'):
+        step_images([DetDataSample()], 2, cpu)
 
 
-def test_no_box_gets_an_operation_of_its_own(rcnn_base, shapes):
-    """On a GPU each would be a launch, or a wait."""
-    predictor = Predictor(add(rcnn_base, shapes, 'star'), device='cpu', fast=False, score_thr=0)
-    operations, found = [], []
-    for regions in (10, 200):
-        for top in (predictor.model.base, *predictor.model.branches):
-            top.rpn_head.test_cfg.update(nms_pre=regions, max_per_img=regions)
-        with torch.profiler.profile() as profile:
-            (detections,) = predictor.predict([shapes.with_suffix('') / '0000.jpg'])
+def test_no_image_gets_operations_of_its_own_in_a_step(rcnn_base, shapes):
+    """On a GPU each would be a launch."""
+    predictor = Predictor(add(rcnn_base, shapes, 'star'), device='cpu', fast=False)
+    step, operations = predictor.model.last_step, []
+    with recording(step) as calls:
+        for count in (2, 6):
+            list(predictor.predict([shapes.with_suffix('') / '0000.jpg'] * count))
+    for sight, _ in calls:
+        with torch.no_grad(), torch.profiler.profile() as profile:
+            step(sight)
         operations.append(sum(event.cpu_parent is None for event in profile.events()))
-        found.append(len(detections.scores))
-    assert operations[1] - operations[0] < (found[1] - found[0]) / 2 > 20
+    assert operations[0] == operations[1] > 0
 
 
 def branch_config(shapes, base, work_dir, new):
     options = {'task.new_classes': new, 'load_from': str(base), 'branch.encoder': 'own'}
-    return tiny_yolo(CONFIG, shapes, work_dir, options)
+    cfg = tiny_yolo(CONFIG, shapes, work_dir, {**options, **QUICK})
+    del cfg.train_cfg.max_epochs
+    return cfg
 
 
-def test_the_plain_config_takes_two_steps_and_tests(shapes, yolo_base):
+def test_the_plain_config_takes_two_steps_and_tests(shapes, yolo_base, encoder_file):
     train(branch_config(shapes, yolo_base, 'one', 'star'))
-    runner = train(branch_config(shapes, 'one', 'two', 'cross'))
-    assert runner.message_hub.get_scalar('train/loss_distillation').current() > 0
+    second = branch_config(shapes, 'one', 'two', 'cross')
+    second.branch.update(encoder=encoder_file, share=False)
+    train(second)
     assert list(read_checkpoint('two').classes) == OLD + NEW
     metrics = for_testing(branch_config(shapes, 'one', 'test', 'cross'), 'two').test()
     assert {'pascal_voc/old_mAP', 'pascal_voc/AP/cross'} <= metrics.keys()
+    assert boxes('two', shapes)
     reordered = branch_config(shapes, yolo_base, 'three', 'star')
     reordered.task.classes = ['star', *OLD]
     with pytest.raises(InputError, match='adds classes after'):
         train(reordered)
 
 
-def test_only_the_last_branch_learns_and_not_what_its_config_freezes(yolo_base):
-    detector = read_checkpoint(yolo_base).config.model
-    detector.neck.norm_cfg = dict(type='BN', requires_grad=False)
-    step = dict(classes=1, encoder='own', new_branch=True, overrules=False)
-    weights = dict(BranchedDetector(detector, [step, step]).named_parameters())
-    assert {key for key in weights if weights[key].requires_grad} == {
-        key
-        for key in weights
-        if key.startswith('branches.1.') and not ('neck' in key and 'bn' in key)
-    }
-
-
 def test_two_ranks_agree(shapes, yolo_base):
     _, first, second = train_on_two_ranks(branch_config(shapes, yolo_base, 'ranks', NEW))
-    assert first['module.verifiers.0.templates.counts'].all()
+    assert first['module.steps.step1.templates.counts'].all()
     torch.testing.assert_close(first, second, atol=0, rtol=0)
-
-
-def test_distillation_lets_only_objectness_rise_and_ignores_new_classes():
-    teacher = torch.zeros(1, 6, 1, 1)  # One anchor and one class, at objectness one half.
-    student = torch.tensor([1.0, 0, 0, 0, 5, 2, 9]).view(1, 7, 1, 1)
-    unit = LOSS_WEIGHT * 0.5**0.5
-    assert yolo_distillation([student], [teacher], 1) == pytest.approx((1 + 4) * unit)
-    student[:, 4] = -3
-    assert yolo_distillation([student], [teacher], 1) == pytest.approx((1 + 9 + 4) * unit)

@@ -112,9 +112,9 @@ def train_with_stock_mmdet(name, data, changes):
 def test_a_family_grows_trains_and_detects_the_new_class(name, data):
     base = train_with_stock_mmdet(name, data, FAMILIES[name])
     quick = {
-        'train_cfg.max_iters': 150,
-        'train_dataloader.batch_size': 4,
-        'optim_wrapper.type': 'OptimWrapper',
+        'train_cfg.max_iters': 100,
+        'branch.size': 128,
+        'branch.most_views': 64,
     }
     report = add_classes(
         base, data / 'new.json', 'out', val=data / 'val.json', encoder='own', cfg_options=quick

@@ -5,15 +5,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import NEW, OLD, for_testing, on_shapes, shrink_images, tiny_rcnn, train
+from helpers import NEW, OLD, QUICK, for_testing, on_shapes, shrink_images, tiny_rcnn, train
 from mmengine.config import Config
 
 from mmdet_incfew import InputError, add_classes, detect
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.datasets.shapes import write_shapes
 from mmdet_incfew_cli import main
-
-QUICK = {'train_cfg.max_iters': 3, 'param_scheduler': []}
 
 
 def untrained(model, data, out, **options):
@@ -31,16 +29,15 @@ def part_of(shapes, name, keep):
     return name
 
 
-def test_five_shots_find_a_class_with_no_weight_trained(rcnn_base, monkeypatch):
+def test_five_shots_find_a_class_with_no_weight_trained(rcnn_base):
     write_shapes(Path('stars.json'), 8, ['circle', 'star'], ['star'], seed=9)
     main(f'add {rcnn_base} stars.json --out out --shots 5 --no-train --encoder own'.split())
     before, after = (read_checkpoint(path).weights for path in (rcnn_base, 'out'))
-    kept = {k.removeprefix('base.'): v for k, v in after.items() if not k.startswith('verifiers')}
+    kept = {k.removeprefix('base.'): v for k, v in after.items() if not k.startswith('steps')}
     torch.testing.assert_close(kept, before, atol=0, rtol=0)
 
-    monkeypatch.setattr('mmdet_incfew.core.detections.SURE', 0)
-    old = [box for box in detect('out', 'stars') if box['label'] != 'star']
-    assert old == detect(rcnn_base, 'stars')
+    old = [box['bbox'] for box in detect('out', 'stars') if box['label'] != 'star']
+    assert sorted(old) == sorted(box['bbox'] for box in detect(rcnn_base, 'stars'))
 
     cfg = Config.fromfile('out/config.py')
     train(cfg)
@@ -65,16 +62,14 @@ def test_more_shots_later_give_the_templates_of_all_at_once(shapes, rcnn_base, e
     assert (report['new_classes'], report['more_shots']) == ([], ['star'])
     once, twice, half = (read_checkpoint(name) for name in ('all', 'both', 'first'))
     assert twice.history == once.history
-    for part in ('templates.counts', 'templates.means', 'few.imprinted.means'):
-        key = f'verifiers.0.{part}'
+    for part in ('templates.counts', 'templates.means', 'templates.background', 'imprints.means'):
+        key = f'steps.step1.{part}'
         torch.testing.assert_close(twice.weights[key], once.weights[key])
         assert not torch.allclose(half.weights[key], once.weights[key])
 
 
 @pytest.mark.parametrize('base', ['yolo_base', 'rcnn_base'])
-def test_frozen_holds_across_steps_with_and_without_training(base, shapes, request, monkeypatch):
-    monkeypatch.setattr('mmdet_incfew.core.verifier.HOPELESS', -1e3)
-    monkeypatch.setattr('mmdet_incfew.models.detectors.base_proposals.WEAKEST_DENSE_SCORE', 1e-9)
+def test_frozen_holds_across_steps_with_and_without_training(base, shapes, request):
     model, images = request.getfixturevalue(base), sorted(shapes.with_suffix('').iterdir())[:4]
     for name, trains in (('star', False), ('cross', True), ('diamond', False)):
         before = detect(model, images, score_thr=0)
@@ -97,30 +92,24 @@ def test_the_base_proposes_for_a_rare_class_beside_a_common_one(rcnn_base):
     many.write_text(json.dumps(labels))
     report = add_classes(rcnn_base, many, 'out', encoder='own', cfg_options=QUICK)
     assert [row['boxes'] > 100 for row in report['classes'][len(OLD) :]] == [True, False]
-    assert read_checkpoint('out').weights['verifiers.0.few.scarcity'].tolist() == [0, 1]
+    assert read_checkpoint('out').weights['steps.step1.scarcity'].tolist() == [0, 1]
 
 
-def test_the_schedule_grows_with_the_shots_and_their_branch_is_their_own(shapes, yolo_base):
-    for shots, iterations in ((1, 20), (5, 30)):
+def test_the_schedule_grows_with_the_shots(shapes, yolo_base):
+    for shots, iterations in ((1, 113), (2, 160)):
         plan = add_classes(
             yolo_base, shapes, 'out', classes=NEW, shots=shots, encoder='own', dry_run=True
         )
         assert any(reason.startswith(f'{iterations} iterations') for reason in plan['reasons'])
-    model = yolo_base
-    for name in ('star', 'cross'):
-        add_classes(model, shapes, name, classes=name, shots=2, encoder='own', cfg_options=QUICK)
-        model = f'{name}/model.pth'
-    first, second = (read_checkpoint(name).weights for name in ('star', 'cross'))
-    assert all(torch.equal(first[key], second[key]) for key in first if 'branches' in key)
 
 
 @pytest.mark.parametrize('trains', [True, False])
 def test_the_plain_config_needs_shots_of_the_new_class_only(shapes, rcnn_base, trains):
     options = {'task.new_classes': 'star', 'task.shots': 1, 'load_from': rcnn_base}
-    options |= {'branch.encoder': 'own', 'branch.train': trains}
+    options |= {'branch.encoder': 'own', 'branch.train': trains, **QUICK}
     cfg = on_shapes('branch/faster-rcnn_r18_branch-shots_voc-small.py', shapes, 'run', options)
     cfg.model = tiny_rcnn('base', shapes, 'run').model
     shrink_images(cfg)
     runner = train(cfg)
-    assert (runner.iter, len(runner.train_dataloader.dataset)) == (20 * trains, 1)
+    assert (runner.iter, len(runner.train_dataloader.dataset)) == (3 * trains, 1)
     assert 'pascal_voc/AP/star' in for_testing(cfg, 'run').test()

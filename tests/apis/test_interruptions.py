@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import QUICK
 from killing import start_add
 
 from mmdet_incfew import add_classes
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.datasets.shapes import write_shapes
 from mmdet_incfew.engine.hooks import FreezeScheduleHook
+from mmdet_incfew.inference import Predictor
 
 ITERATION = 'mmdet_incfew.engine.hooks.finite.FiniteHook.after_train_iter'
 EVERY_TWO = {
@@ -35,7 +37,7 @@ def runs(shapes, yolo_base, rcnn_base):
             (rcnn_base, shapes),
             dict(shots, recipe='paper', old_data=shapes, cfg_options=staged),
         ),
-        auto=((rcnn_base, shapes), dict(shots, encoder='own', cfg_options=EVERY_TWO)),
+        auto=((rcnn_base, shapes), dict(shots, encoder='own', cfg_options=QUICK | EVERY_TWO)),
     )
 
 
@@ -51,7 +53,7 @@ KILLS = {
     'caching views': ('fsoic', 'mmdet_incfew.models.detectors.view_cache._digest', 3, [0, 3]),
     'before an iteration switch': ('fsoic', ITERATION, 3, [0, 3]),
     'after an iteration switch': ('fsoic', ITERATION, 5, [3]),
-    'caching templates': ('auto', 'mmdet_incfew.engine.hooks.branch.save_file', 1, []),
+    'encoding': ('auto', 'mmdet_incfew.branch.bank.MapBank.add', 2, []),
     'saving a checkpoint': ('auto', 'mmengine.runner.runner.save_checkpoint', 2, []),
     'saving the model': ('auto', 'pathlib.Path.write_bytes', 1, []),
 }
@@ -92,8 +94,7 @@ def test_two_runs_at_once_and_a_later_one_share_a_cache_and_agree(recipe, runs, 
     for process in processes:
         process.join()
         assert process.exitcode == 0
-    for work in ('inference.batches._run', 'inference.examples._example'):
-        monkeypatch.setattr(f'mmdet_incfew.{work}', lambda *_: pytest.fail('Done again.'))
+    monkeypatch.setattr(Predictor, 'model', property(lambda _: pytest.fail('Done again.')))
     add_classes(*arguments, 'warm', device='cpu', **options)
     for other in 'ab':
         weights = (read_checkpoint(name).weights for name in ('warm', other))

@@ -135,7 +135,7 @@ def test_mmdets_own_calls_give_the_grown_model_or_refuse(shapes, rcnn_base):
     assert inferencer(image)['predictions'][0]['scores'] == expected
     with pytest.raises(NotImplementedError, match="mode='predict'"):
         model(torch.zeros(1, 3, 64, 64), mode='tensor')
-    with pytest.raises(InputError, match='model with added branches'):
+    with pytest.raises(InputError, match='model with added classes'):
         init_detector(read_checkpoint(rcnn_base).config, 'out/model.pth', device='cpu')
 
 
@@ -156,7 +156,7 @@ def test_more_shots_refuse_old_data_and_join_a_task(shapes, rcnn_base):
     options = {'load_from': 'out', 'task.new_classes': 'cross', 'branch': branch}
     train(tiny_rcnn('base', shapes, 'run', options))
     before, after = (
-        read_checkpoint(n).weights['verifiers.0.templates.counts'] for n in ('out', 'run')
+        read_checkpoint(n).weights['steps.step1.templates.counts'] for n in ('out', 'run')
     )
     assert after == 2 * before
     init_detector(next(Path('run').glob('*.py')), read_checkpoint('run').path, device='cpu')

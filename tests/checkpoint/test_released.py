@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import LOAD, OLD, named_boxes
+from helpers import LOAD, OLD, QUICK, named_boxes
+from mmdet.apis import DetInferencer
 
-from mmdet_incfew import add_classes, detect
+from mmdet_incfew import InputError, add_classes, detect
 from mmdet_incfew.checkpoint import read_checkpoint
+from mmdet_incfew.checkpoint.migration import FORMAT2_NUMBERS
 from mmdet_incfew.datasets import KShotDataset
 from mmdet_incfew.inference import Predictor
 
@@ -24,13 +26,14 @@ MODELS = ['format1', *(f'format2-{recipe}' for recipe in RECIPES), 'format3-pape
 @pytest.fixture(autouse=True)
 def in_float32(monkeypatch):
     """As the results were recorded."""
-    monkeypatch.setattr('mmdet_incfew.models.layers.encoders.has_bfloat16', lambda _: False)
+    monkeypatch.setattr('mmdet_incfew.branch.encoder.has_bfloat16', lambda _: False)
 
 
 @pytest.mark.parametrize('name', MODELS)
 def test_a_stored_model_opens_whole(name):
     stored = read_checkpoint(RELEASED / f'{name}.pth')
     assert name.startswith(f'format{stored.meta["incfew"]["format"]}')
+    assert len(stored.weights) == len(stored.content['state_dict'])
     loaded = Predictor(stored.path, device='cpu', fast=False).model.state_dict()
     kept = {key: loaded[key] for key in stored.weights}
     torch.testing.assert_close(kept, stored.weights, atol=0, rtol=0, check_dtype=False)
@@ -51,14 +54,33 @@ def test_a_stored_model_gives_the_same_detections(name):
 @pytest.mark.parametrize('name', ['format1', 'format2-auto', 'format2-paper-fsoic'])
 def test_a_stored_model_takes_another_step(name, shapes):
     before = read_checkpoint(RELEASED / f'{name}.pth')
-    add_classes(before.path, shapes, 'out', classes='diamond', encoder='own', no_train=True)
+    options = dict(classes='diamond', encoder='own', recipe='frozen', cfg_options=QUICK)
+    add_classes(before.path, shapes, 'out', **options)
     after = read_checkpoint('out')
     assert list(after.classes) == [*before.classes, 'diamond']
     assert list(after.classes)[:3] == OLD
     kept = {key: after.weights.get(key, after.weights.get(f'base.{key}')) for key in before.weights}
     for key in before.weights:
-        if not key.endswith('few.centre'):  # Steps of few shots pool their backgrounds.
-            torch.testing.assert_close(kept[key], before.weights[key])
+        torch.testing.assert_close(kept[key], before.weights[key])
+    images = sorted(RELEASED.glob('*.png'))
+    old = [box for box in detect('out', images) if box['label'] != 'diamond']
+    assert old == detect(before.path, images)
+    assert after.config.model.get('format2', {}).get('numbers') == (
+        None if 'paper' in name else FORMAT2_NUMBERS
+    )
+
+
+@pytest.mark.parametrize('name', ['format1', 'format2-frozen'])
+def test_mmdets_inferencer_opens_an_old_model(name):
+    file, image = str(RELEASED / f'{name}.pth'), str(RELEASED / '0.png')
+    theirs = DetInferencer(weights=file, device='cpu', show_progress=False)(image)['predictions'][0]
+    ours = [box['score'] for box in detect(file, image, device='cpu')]
+    assert theirs['scores'] == pytest.approx(ours, abs=1e-3)
+
+
+def test_an_old_step_takes_no_more_shots(shapes):
+    with pytest.raises(InputError, match='An earlier version added star'):
+        add_classes(RELEASED / 'format2-auto.pth', shapes, 'out', classes='star', no_train=True)
 
 
 def test_a_stored_shot_list_gives_the_same_boxes():

@@ -1,4 +1,3 @@
-import copy
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -11,29 +10,34 @@ from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.registry import init_default_scope
 
-from ...checkpoint import checkpoint_path
+from ...checkpoint import checkpoint_path, fit_weights
 from ...checkpoint.detector_file import DetectorFile
+from ...checkpoint.own_model import build_model
 from ...core import ClassList, InputError
-from ...core.config_tree import base_detector, branch_steps, flat_branches, nodes_of_type, type_name
+from ...core.config_tree import additions, base_detector, nodes_of_type, type_name
 from ...core.errors import check_choice
 from ...core.terminal import printable
 from ...datasets.records import records_of
-from ...engine.resolve_branch import add_branch, added_classes
+from ...engine.resolve_branch import added_classes, format2_count
 from ...inference import Predictor
 from ...upstream.device_choice import using_device
 from ...upstream.global_state import callers_state_kept
-from .branch_recipe import fetch_encoder, limit_templates, plan_branch
+from .branch_recipe import fetch_encoder, grow_model, limit_views, plan_branch
 from .output_folder import BY_THE_RUNNER, TRAINING_STATE, OutputFolder
 from .paper_recipe import plan_paper
 from .reporting import write_reports
 from .results import Comparison, summary
-from .step import Step, check_family
+from .step import Step
 from .survey import UNSPLIT, DataSet, choose_classes, doubts, keep_apart
 from .training import fit_to_deadline, train
 
 Location = str | Path
 Report = dict[str, Any]
 SCARCE = 10
+FORMAT2_SHOTS = (
+    'An earlier version added {}, which can take no more shots. Add all their shots again, to the '
+    'checkpoint from before that step.'
+)
 
 
 def add_classes(
@@ -66,9 +70,9 @@ def add_classes(
         val: Labelled images to measure AP on. Nothing is fitted to them.
         classes: Add only these.
         shots: Use exactly this many boxes of each new class, drawn from `seed`.
-        recipe: 'auto' grows a branch on the frozen model; 'frozen' also keeps the classes of
-            earlier steps exactly as they are; 'paper' is the published method.
-        encoder: Where templates come from: 'own', a timm model's name or a file of its weights.
+        recipe: 'auto' adds a step to the frozen model; 'frozen' also keeps every old score
+            exactly as it is; 'paper' is the published method.
+        encoder: Whose maps the step reads: 'own', a timm model's name or a file of its weights.
             Defaults to DINOv2-S.
         no_train: Build templates only, in seconds. With 'auto', the boxes of classes that earlier
             steps added improve their templates.
@@ -159,13 +163,18 @@ def _survey(
     paths: dict[str, str], wanted: list[str], shots: int | None, seed: int, takes_more: bool
 ) -> tuple[Step, list[str]]:
     base = DetectorFile.open(paths['checkpoint'], paths.get('config'))
-    check_family(base)
+    fit_weights(base.checkpoint, build_model(base.model), base.classes)  # Before the long work.
     data = DataSet.read(Path(paths['data']))
     val = DataSet.read(Path(paths['val']), 'val') if 'val' in paths else None
     old_data = DataSet.read(Path(paths['old_data']), 'train', True) if 'old_data' in paths else None
     notes = [note for each in (data, old_data) if each and val and (note := keep_apart(each, val))]
-    chosen, steps = choose_classes(data, wanted), branch_steps(base.model)
-    new, more = chosen - base.classes, added_classes(base.classes, steps) & chosen
+    chosen, added = choose_classes(data, wanted), additions(base.model)
+    new, more = chosen - base.classes, added_classes(added) & chosen
+    stock = len(base.classes) - len(added_classes(added)) - format2_count(added)
+    if takes_more and (fixed := (ClassList(base.classes.names[stock:]) & chosen) - more):
+        notes.append(fixed_note := FORMAT2_SHOTS.format(fixed))
+        if not new + more:
+            raise InputError(fixed_note)
     if not new and not (more and takes_more):
         hint = f' For more shots of {more}, use --no-train with --recipe auto.' if more else ''
         raise InputError(f'There is nothing to add: the model already knows {chosen}.{hint}')
@@ -200,7 +209,7 @@ def _plan(
         plan = plan_paper(step)
     else:
         plan = plan_branch(step, recipe, arguments['encoder'], not arguments['no_train'])
-    if get_device() == 'cuda':
+    if get_device() == 'cuda' and recipe == 'paper':
         plan.config.custom_hooks = [
             *plan.config.get('custom_hooks', ()),
             dict(type='ChannelsLastHook'),
@@ -214,10 +223,8 @@ def _plan(
     if config := arguments['config']:
         for labeller in nodes_of_type(plan.config.train_dataloader, 'PseudoLabelDataset'):
             labeller['old_config'] = config
-    if 'branch' in plan.config:  # So that mmdet's own calls build the grown model from the file.
-        grown = copy.deepcopy(plan.config)
-        add_branch(grown, step.base.checkpoint, step.classes)
-        plan.config.model = flat_branches(grown.model)
+    if 'branch' in plan.config:
+        plan.reasons[:0] = grow_model(step, plan.config)
     return plan.config, dict(
         **({'warning': UNSPLIT} if UNSPLIT in notes else {}),
         arguments=arguments,
@@ -264,7 +271,9 @@ def _begin(
         step.base.save(folder.path / 'base.pth', folder.replacing)
     if deadline and not plan['arguments']['no_train']:
         if 'branch' in cfg:
-            plan['reasons'] += limit_templates(cfg, step, deadline - time.monotonic())
+            encoding, reasons = limit_views(cfg, step, deadline - time.monotonic())
+            plan['reasons'] += reasons
+            deadline -= encoding
         plan['reasons'].append(fit_to_deadline(cfg, deadline))
         print(f'  {plan["reasons"][-1]}', flush=True)
         folder.save_plan(plan)

@@ -3,19 +3,15 @@
 import copy
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
-from torch import nn
 
-from ...checkpoint import fit_weights
-from ...checkpoint.class_layouts import class_layouts, stock_name
-from ...checkpoint.detector_file import DetectorFile
+from ...checkpoint.detector_file import DetectorFile, input_scale
 from ...checkpoint.growth import layouts_by_key
 from ...checkpoint.own_model import build_model
-from ...core import ClassList, InputError
+from ...core import ClassList
 from ...core.config_tree import Node, base_detector, nodes_of_type, set_class_count, type_name
 from ...core.shots import too_few_boxes
 from ...datasets.records import labels_of
@@ -25,6 +21,7 @@ from .survey import DataSet
 FEW_SHOTS = 30  # The most boxes a class that the few-shot benchmarks use.
 FEWEST_OLD_IMAGES = 200
 SAVES = 10
+SMALLEST_SCALE = 0.75
 GPU_LOADING = dict(num_workers=4, persistent_workers=True, pin_memory=True)
 
 
@@ -86,11 +83,6 @@ class Step:
         return self.shots or max(counts[name] for name in self.taught)
 
     @property
-    def total_boxes(self) -> int:
-        counts = self.data.counts
-        return sum(self.shots or counts[name] for name in self.new)
-
-    @property
     def few_shot(self) -> bool:
         return self.boxes_per_class <= FEW_SHOTS
 
@@ -109,13 +101,11 @@ class Step:
     @property
     def input_size(self) -> int:
         """The long side of a test image, or 0 if the model takes images as they are."""
-        resizes = nodes_of_type(self.base.test_pipeline, 'Resize')
-        scale = resizes[0].get('scale') or 0 if resizes else 0
-        return scale if isinstance(scale, int) else max(scale)
+        return max(input_scale(self.base.test_pipeline))
 
     @cached_property
-    def network(self) -> nn.Module:
-        """The base's architecture, untrained and without branches."""
+    def network(self) -> Any:
+        """The base's architecture, untrained and without steps."""
         return build_model(base_detector(self.base.model))
 
     @property
@@ -135,17 +125,14 @@ class Step:
             **kwargs,
         )
 
-    def train_pipeline(self, smallest: float = 0.75, largest: float = 1.0) -> list[Node]:
-        """The test pipeline, with flips and these multiples of its size, cropped to that size."""
+    def train_pipeline(self) -> list[Node]:
+        """The test pipeline, with flips and smaller sizes."""
         load, *steps, _ = copy.deepcopy(self.base.test_pipeline)
         for step in nodes_of_type(steps, 'Resize'):
-            if scale := step.get('scale'):
-                sides = (scale, scale) if isinstance(scale, int) else scale
-                sizes = [tuple(round(side * k) for side in sides) for k in (smallest, largest)]
+            if step.get('scale'):
+                sides = input_scale([step])
+                sizes = [tuple(round(side * k) for side in sides) for k in (SMALLEST_SCALE, 1)]
                 step.update(type='RandomResize', scale=sizes)
-                if largest > 1:
-                    crop = dict(crop_size=(max(sides),) * 2, allow_negative_crop=True)
-                    steps.insert(steps.index(step) + 1, dict(type='RandomCrop', **crop))
         padding = next((i for i, step in enumerate(steps) if type_name(step) == 'Pad'), len(steps))
         steps.insert(padding, dict(type='RandomFlip', prob=0.5))
         return [
@@ -174,7 +161,7 @@ class Step:
         """Everything but the schedule, the optimizer and the hooks."""
         model = copy.deepcopy(self.base.model)
         set_class_count(model, len(self.classes))
-        *loading, pack = self.base.test_pipeline
+        *loading, pack = copy.deepcopy(self.base.test_pipeline)
         test_pipeline = [*loading, dict(type='LoadAnnotations', with_bbox=True), pack]
         test_set = self.reader(self.val or self.data, test_pipeline, test_mode=True)
         return Config(
@@ -212,23 +199,3 @@ class Step:
                 ),
             )
         )
-
-
-def check_family(base: DetectorFile) -> None:
-    """Refuses a detector that cannot learn a class from boxes, or that its weights do not fit."""
-    detector = build_model(base.model)
-    root = getattr(detector, 'base', detector)
-    owner = getattr(root, 'roi_head', root)
-    head = getattr(owner, 'bbox_head', None)
-    needs_masks = getattr(owner, 'with_mask', False) or hasattr(head, 'loss_mask')
-    # TridentNet and Grid R-CNN get their boxes in ways of their own.
-    is_plain = stock_name(root) != 'TridentFasterRCNN' and getattr(head, 'with_reg', True)
-    if needs_masks or head is None or not class_layouts(head) or not is_plain:
-        raise InputError(
-            f'{base.checkpoint.path} is a {type_name(base.model)} with a {type(head).__name__}. '
-            'Classes can be added to YOLOv3, Faster R-CNN, RetinaNet, FCOS, ATSS and RTMDet box '
-            'detectors.'
-        )
-    if stock_name(head) == 'PAAHead' and not find_spec('sklearn'):
-        raise InputError("mmdet's PAAHead needs scikit-learn to train: pip install scikit-learn")
-    fit_weights(base.checkpoint, detector, base.classes)

@@ -69,6 +69,8 @@ def fit_to_deadline(cfg: Config, deadline: float) -> str:
     for hook in nodes_of_type(trial.get('custom_hooks'), 'FreezeScheduleHook'):
         hook['stages'] = [{**hook['stages'][-1], 'begin': 0}]
     trial.log_level = 'ERROR'
+    if 'branch' in trial:
+        trial.branch.most_views = 1
     with TemporaryDirectory() as trial.work_dir:
         runner = IncFewRunner.from_cfg(trial)
         runner.register_hook(probe := _Probe())

@@ -1,5 +1,8 @@
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -7,39 +10,35 @@ from mmdet.registry import HOOKS
 from mmengine import dist
 from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import Runner
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from rich.progress import track
 
-from ...checkpoint import read_checkpoint
-from ...checkpoint.detector_file import image_steps
-from ...core import InputError
-from ...core.caches import cache_entry, unusable_cache
-from ...core.files import replacing
-from ...core.verifier import share_centres
-from ...datasets.readers.annotations import Record
-from ...datasets.records import classes_of, records_of
-from ...inference.cache_keys import fingerprint, image_key
-from ...inference.examples import collect_examples, count_boxes
-from ...models.detectors.branched_detector import BranchedDetector
-from ...models.detectors.branches import build_branch
+from ...branch import fit
+from ...branch.bank import MapBank
+from ...branch.encoder import OWN
+from ...branch.planning import Lesson, count_boxes, hold_back, lessons_of
+from ...branch.prior import PLENTY_OF_BOXES, set_prior
+from ...branch.step import Step
+from ...branch.views import more_views
+from ...datasets.records import records_of
+from ...inference.examples import examples_of
 from ...models.fast_inference import speed_up
-from ...models.layers.encoders import OWN
 from .detector import detector_of, image_pipeline_of
 
-TEMPLATE_IMAGES = 100
+SAMPLED_VIEWS = 128  # For the principal components.
 
 
 @HOOKS.register_module()
 class BranchHook(Hook):
-    """Readies a `BranchedDetector`'s last step: its encoder, its verifier and its teacher.
+    """Does all the work of a `BranchedDetector`'s last step that is no iteration.
 
-    None of them depends on what the branch learns, so this is done once, before training, and
-    every checkpoint is whole. `IncFewRunner` adds this hook by itself.
+    Before training it encodes the views once, and fits the templates. It then puts maps into each
+    batch, whose samples need only `img_path`. After the last iteration it fits the weights of the
+    evidence. `IncFewRunner` adds this hook by itself.
 
     Args:
         encoder_weights: A file to take them from, in place of the hub.
-        more_shots: Labels of earlier steps' classes, whose templates take in the data's boxes.
-        template_images: The most images of each class that templates are built from.
+        more_shots: Classes of earlier steps, whose templates take in the data's boxes.
+        most_views: How many images and augmented views may be encoded.
     """
 
     priority = 'HIGH'
@@ -47,82 +46,121 @@ class BranchHook(Hook):
     def __init__(
         self,
         encoder_weights: str | None = None,
-        more_shots: Sequence[int] = (),
-        template_images: int = TEMPLATE_IMAGES,
+        more_shots: Sequence[str] = (),
+        most_views: int | None = None,
     ) -> None:
-        self.encoder_weights = encoder_weights
-        self.more_shots, self.template_images = list(more_shots), template_images
+        self.encoder_weights, self.more_shots = encoder_weights, list(more_shots)
+        self.most_views = most_views
+        self._held_back: list[Lesson] = []
 
+    @torch.no_grad()
     def before_train(self, runner: Runner) -> None:
         model = detector_of(runner)
-        step = model.steps[-1]
-        if step.encoder != OWN and not (encoder := model.encoder(step.encoder)).has_weights:
+        name = model.last_step.settings.look.encoder
+        if name != OWN and not (encoder := model.encoder(name)).has_weights:
             runner.logger.info(f'Loading {encoder.describe()}.')
             encoder.load_pretrained(self.encoder_weights)
-        fast = speed_up(copy.deepcopy(model).eval())
-        if not runner._resume:
-            if dist.is_main_process():
-                with torch.random.fork_rng(devices=[]):  # A warm cache must not shift later draws.
-                    self._fit_once(model, fast, runner)
-            for tensor in model.verifiers.state_dict().values():
-                dist.broadcast(tensor)
-        if runner.max_iters:
-            model.helpers['backbone'] = fast.backbone
-            if kept := step.labels.start - model.branch_labels(step.branch).start:
-                model.helpers['teacher'] = _branch_before(runner, step.branch, kept)
+        self._frozen = speed_up(copy.deepcopy(model).eval())
+        self._pipeline = image_pipeline_of(runner)
+        records = list(records_of(runner.train_dataloader.dataset))
+        more = [] if runner._resume else [model.classes.index(name) for name in self.more_shots]
+        for step in model.steps.values():
+            labels, fresh = model.labels_of(step), not step.templates.counts.any()
+            trains = step is model.last_step and runner.iter < runner.max_iters
+            if wanted := [label for label in labels if fresh or trains or label in more]:
+                lessons = lessons_of(records, labels, wanted, runner.seed)
+                if trains:
+                    self._prepare_training(runner, step, lessons, fresh)
+                else:
+                    self._fit_templates(step, lessons, fresh)
+
+    def _examples(
+        self, step: Step, lessons: Sequence[Lesson], proposes: bool = True
+    ) -> Iterator[fit.Example]:
+        settings = step.settings if proposes else replace(step.settings, proposals=None)
+        return examples_of(self._frozen, settings, self._pipeline, lessons)
+
+    def _fit_templates(self, step: Step, lessons: list[Lesson], fresh: bool) -> None:
+        lessons = [lesson for lesson in lessons if lesson.labels]
+        for example in track(self._examples(step, lessons), 'Building templates', len(lessons)):
+            fit.add_to_templates(step, example)
+        if fresh or not step.head:
+            set_prior(step, step.templates.counts)
+
+    def _prepare_training(
+        self, runner: Runner, step: Step, lessons: list[Lesson], fresh: bool
+    ) -> None:
+        """A resumed run only encodes the views again."""
+        head, look, boxes = step.head, step.settings.look, count_boxes(lessons)
+        assert head
+        most = self.most_views and max(self.most_views, len(boxes))
+        plain, self._held_back = hold_back(lessons[:most])
+        room = most and most - len(plain) - len(self._held_back)
+        mirrored, others = more_views(plain, room, cheap=look.encoder == OWN, seed=runner.seed)
+        proposed: list[bool] = []
+
+        def plain_examples() -> Iterator[fit.Example]:
+            """The base, which may be slow, proposes only where a class has few boxes."""
+            rare = [any(boxes[label] < PLENTY_OF_BOXES for label in each.labels) for each in plain]
+            streams = [
+                self._examples(
+                    step,
+                    [each for each, flag in zip(plain, rare, strict=True) if flag == kind],
+                    kind and fresh,
+                )
+                for kind in (False, True)
+            ]
+            for example in (next(streams[flag]) for flag in rare):
+                if fresh:
+                    fit.add_to_templates(step, example)
+                    proposed.extend(fit.proposed(example))
+                yield example
+
+        views = [*mirrored, *plain, *others]
+        examples = chain(
+            self._examples(step, mirrored, False),
+            plain_examples(),
+            self._examples(step, others, False),
+        )
+        maps = iter(track((each.sight.maps.half() for each in examples), 'Encoding', len(views)))
+        sample = list(islice(maps, SAMPLED_VIEWS))
+        if fresh:
+            fit.fit_reduction(head, sample)
+            for buffer in head.buffers():
+                dist.broadcast(buffer)
+        pairs = head.reduce(torch.cat(sample[: 2 * len(mirrored)]).float())
+        mirror = fit.fit_mirror(pairs[len(mirrored) :], pairs[: len(mirrored)])
+        self._bank = MapBank(runner.work_dir, look.cells, mirror)
+        for view, each in zip(views, chain(sample, maps), strict=True):
+            self._bank.add(view.record['img_path'], head.reduce(each.float()), view.truth)
+        if fresh:
+            counts = torch.tensor([boxes[label] for label in range(len(boxes))])
+            set_prior(step, counts, fmean(proposed or [0]))
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        data_batch.update(self._bank.batch([each.img_path for each in data_batch['data_samples']]))
+
+    @torch.no_grad()
+    def after_train_iter(self, runner: Runner, batch_idx: int, **kwargs: Any) -> None:
+        if not self.is_last_train_iter(runner):
+            return
+        self._bank.close()
+        step = detector_of(runner).last_step
+
+        def held_back() -> Iterator[fit.Example]:
+            examples = self._examples(step, self._held_back)
+            for example in track(examples, 'Fitting the scores', len(self._held_back)):
+                yield example
+                fit.add_to_templates(step, example)  # Only once it has been judged.
+
+        if self._held_back:
+            fit.fit_scoring(step, held_back())
+        for buffer in step.buffers():
+            dist.broadcast(buffer)
 
     def after_train(self, runner: Runner) -> None:
-        detector_of(runner).helpers.clear()
+        del self._frozen
         if not runner.max_iters:  # mmengine saves only after an iteration.
             for hook in runner.hooks:
                 if isinstance(hook, CheckpointHook):
                     hook._save_checkpoint_with_step(runner, 0, meta=dict(epoch=0, iter=0))
-
-    def _fit_once(self, model: BranchedDetector, fast: BranchedDetector, runner: Runner) -> None:
-        records = list(records_of(runner.train_dataloader.dataset))
-        data = [(image_key(record), record['instances']) for record in records]
-        tensors = {k: v for k, v in model.state_dict().items() if not k.startswith('branches.')}
-        tensors['draws'] = torch.get_rng_state()
-        settings = [runner.cfg.model, image_steps(runner.cfg), self.more_shots]
-        key = fingerprint([*settings, self.template_images, data], tensors)
-        saved = cache_entry('verifiers', f'{key}.safetensors')
-        try:
-            if saved.is_file():
-                model.verifiers.load_state_dict(load_file(saved))
-                return
-            self._fit(model, fast, runner, records)
-            with replacing(saved) as partial:
-                save_file(model.verifiers.state_dict(), partial)
-        except (OSError, SafetensorError) as error:
-            raise unusable_cache(saved, error) from error
-
-    def _fit(
-        self, model: BranchedDetector, fast: BranchedDetector, runner: Runner, records: list[Record]
-    ) -> None:
-        pipeline, boxes = image_pipeline_of(runner), count_boxes(records)
-        steps = list(zip(model.steps, model.verifiers, strict=True))
-        for step, verifier in steps:
-            fresh = not verifier.fitted
-            labels = [label for label in step.labels if fresh or label in self.more_shots]
-            if absent := [label for label in labels if not boxes[label]]:
-                name = classes_of(runner.train_dataloader.dataset)[absent[0]]
-                raise InputError(f'The training data has no plain box of {name!r}.')
-            if counts := {label: boxes[label] for label in labels}:
-                examples = collect_examples(
-                    fast, step, counts, pipeline, records, self.template_images
-                )
-                if fresh:
-                    verifier.fit(examples, list(counts.values()))
-                else:
-                    verifier.add_shots(examples)
-        if (last := model.steps[-1]).overrules and model.verifiers[-1].few.scarcity.any():
-            alike = [v for step, v in steps if step.encoder == last.encoder and step.overrules]
-            share_centres(alike)
-
-
-def _branch_before(runner: Runner, index: int, num_classes: int) -> Any:
-    """The branch as it was before it gained the last step's classes."""
-    prefix, weights = f'branches.{index}.', read_checkpoint(runner.cfg.load_from).weights
-    branch = build_branch(runner.cfg.model.detector, num_classes)
-    branch.load_state_dict({key: weights[prefix + key] for key in branch.state_dict()})
-    return speed_up(branch.to(detector_of(runner).data_preprocessor.device).eval())

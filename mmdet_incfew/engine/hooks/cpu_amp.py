@@ -31,17 +31,11 @@ class CpuAmpHook(Hook):
             runner.logger.info("This model's mmcv ops have no bfloat16: training in float32.")
             return
         runner.logger.info('Mixed precision on the CPU: backbone and neck train in bfloat16.')
-        for model in _detectors(runner):
-            model.extract_feat = partial(_in_bfloat16, model, model.extract_feat)
+        model = detector_of(runner)
+        model.extract_feat = partial(_in_bfloat16, model, model.extract_feat)
 
     def after_train(self, runner: Runner) -> None:
-        for model in _detectors(runner):
-            vars(model).pop('extract_feat', None)
-
-
-def _detectors(runner: Runner) -> list[BaseDetector]:
-    """The model, and its branches if it has any."""
-    return [part for part in detector_of(runner).modules() if isinstance(part, BaseDetector)]
+        vars(detector_of(runner)).pop('extract_feat', None)
 
 
 def _in_bfloat16(model: BaseDetector, extract: Callable[[Any], Features], inputs: Any) -> Features:

@@ -1,4 +1,3 @@
-from .branched_detector import BranchedDetector
 from .few_shot_faster_rcnn import FewShotFasterRCNN
 
-__all__ = ['BranchedDetector', 'FewShotFasterRCNN']
+__all__ = ['FewShotFasterRCNN']

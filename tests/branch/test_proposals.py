@@ -6,7 +6,9 @@ from helpers import randomised
 from mmdet.structures import DetDataSample
 from mmengine import Config
 
-from mmdet_incfew.models.detectors import base_proposals
+from mmdet_incfew.branch import proposals
+from mmdet_incfew.branch.settings import ProposalLimits
+from mmdet_incfew.core.recording import Call
 from mmdet_incfew.upstream.config_inheritance import CONFIG_FOLDERS
 
 
@@ -26,8 +28,10 @@ def test_a_dense_heads_proposals_are_those_of_all_its_scores(name, monkeypatch):
     strides = detector.bbox_head.prior_generator.strides
     maps = [torch.randn(2, 32, 128 // stride, 128 // stride) for stride, _ in strides]
     samples = [DetDataSample(metainfo=dict(img_shape=(128, 128)))] * 2
-    _, ours = base_proposals.detect_and_propose(detector, maps, samples, False)
-    monkeypatch.setattr(base_proposals, '_only_best', lambda logits, _: logits)
-    _, whole = base_proposals.detect_and_propose(detector, maps, samples, False)
+    calls = dict(bbox_head=Call(maps, detector.bbox_head(maps)))
+    run = SimpleNamespace(detector=detector, samples=samples, calls=calls)
+    ours = proposals.propose(run, ProposalLimits())
+    monkeypatch.setattr(proposals, '_only_best', lambda logits, _: logits)
+    whole = proposals.propose(run, ProposalLimits())
     assert all(len(each.boxes) > 20 for each in whole)
     torch.testing.assert_close(ours, whole)

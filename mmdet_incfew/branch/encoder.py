@@ -1,7 +1,8 @@
-"""Where templates come from: each encoder gives one image's (D, h, w) map of unit cells."""
+"""Images to frozen (B, n, n, D) maps, by a pretrained network or by the base's own."""
 
 __lazy_modules__ = ['huggingface_hub', 'timm']  # A model without an encoder saves a second.
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,41 +14,63 @@ from mmengine.device import get_device
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...core import InputError, did_you_mean
-from ...core.caches import writable
-from ...core.precision import has_bfloat16
+from ..core import InputError, did_you_mean
+from ..core.caches import writable
+from ..core.precision import has_bfloat16
+from ..core.recording import recording
+from .base import BaseRun
+from .boxes import cell_centres
+from .settings import Look
 
 OWN = 'own'
 DEFAULT_ENCODER = 'vit_small_patch14_dinov2.lvd142m'
 REVISIONS = {DEFAULT_ENCODER: '4610ca143709d58a633b6397a74412c2c3842454'}  # On the hub.
-SHORTEST_INPUT, LONGEST_INPUT = 224, 518  # Of the long side.
-MOST_OWN_CELLS = 32  # Likewise.
-FINER_MAP_WEIGHT = 0.6
+LARGEST_CELL = 16  # In pixels.
+TRIAL_SIDE = 512  # SSD's layers need so much.
+BLOCK_DEPTHS = (1, 0.75, 0.5)  # Shallower blocks know more of where an edge is.
 
 
-def own_features(maps: Sequence[Tensor], filled: tuple[float, float]) -> Tensor:
-    """Joins a backbone's last two (C, h, w) maps.
+def own_levels(backbone: Sequence[Tensor], neck: Sequence[Tensor]) -> list[tuple[Tensor, int]]:
+    """The base's maps, deepest first, each with how many samples it gives along a cell's side."""
+    deepest = list(backbone[:-4:-1])
+    levels = [(level, 2 if depth == 2 else 1) for depth, level in enumerate(deepest)]
+    return levels if neck is backbone else levels + [(level, 1) for level in neck]
 
-    Args:
-        filled: The shares of their height and width that are image and not padding.
-    """
-    finer, coarse = maps[-2:][0].float(), maps[-1].float()
-    coarse = functional.interpolate(coarse[None], finer.shape[1:], mode='bilinear')[0]
-    height, width = (
-        max(round(n * share), 1) for n, share in zip(finer.shape[1:], filled, strict=True)
-    )
-    coarse, finer = (functional.normalize(m[:, :height, :width], dim=0) for m in (coarse, finer))
-    joined = torch.cat([coarse, FINER_MAP_WEIGHT * finer])
-    if (excess := max(height, width) / MOST_OWN_CELLS) > 1:
-        size = (max(round(height / excess), 1), max(round(width / excess), 1))
-        joined = functional.adaptive_avg_pool2d(joined, size)
-    return joined
+
+@torch.no_grad()
+def own_look(detector: Any, cells: int) -> Look:
+    """Runs the detector once, to see how wide its maps are."""
+    with recording(detector.eval().backbone) as calls:
+        levels = detector.extract_feat(torch.zeros(1, 3, TRIAL_SIDE, TRIAL_SIDE))
+    maps = calls[0].output
+    widths = [
+        each.size(1) * n * n for each, n in own_levels(maps, levels if detector.with_neck else maps)
+    ]
+    return Look(OWN, 0, cells, (), sum(widths), sum(widths[: min(len(maps), 2)]))
+
+
+def own_maps(run: BaseRun, look: Look) -> Tensor:
+    """The unpadded part of the base's own maps."""
+    width, height = run.input_sides[:, :2].unbind(dim=1)
+    filled = torch.stack([width / run.inputs.size(3), height / run.inputs.size(2)], dim=1)
+    parts: list[Tensor] = []
+    for level, samples in own_levels(run.maps, run.levels):
+        side = look.cells * samples
+        grid = (2 * cell_centres(side, level.device) * filled[:, None] - 1).unflatten(1, (side, -1))
+        read = functional.grid_sample(
+            level[: len(grid)].float(), grid, padding_mode='border', align_corners=False
+        )
+        cells = functional.normalize(functional.pixel_unshuffle(read, samples))
+        parts.append(cells * look.finer_weight if parts else cells)
+    return torch.cat([part.permute(0, 2, 3, 1) for part in parts], dim=3)
 
 
 class TimmEncoder(nn.Module):
     """A frozen timm model. It is built without weights: see `load_pretrained`."""
 
     has_weights: Tensor
+    mean: Tensor
+    std: Tensor
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -60,8 +83,12 @@ class TimmEncoder(nn.Module):
             for module in self.network.modules():
                 if hasattr(module, 'fused_attn'):
                     module.fused_attn = False
-        self._multiple = getattr(getattr(self.network, 'patch_embed', None), 'patch_size', [32])[0]
-        self.width = self.network.feature_info[-1]['num_chs']
+        for key in ('mean', 'std'):
+            values = torch.tensor(self.network.pretrained_cfg[key]).view(3, 1, 1)
+            self.register_buffer(key, values, persistent=False)
+        self.stride = getattr(getattr(self.network, 'patch_embed', None), 'patch_size', [32])[0]
+        self.cell = min(self.stride, LARGEST_CELL)
+        self.widths = [block['num_chs'] for block in self.network.feature_info]
 
     def describe(self) -> str:
         megabytes = 4e-6 * sum(weight.numel() for weight in self.network.parameters())
@@ -82,21 +109,30 @@ class TimmEncoder(nn.Module):
         self.network.load_state_dict(trained.bfloat16().state_dict())
         self.has_weights.fill_(True)
 
-    def forward(self, image: Tensor) -> Tensor:
-        """Takes (3, H, W) RGB values from 0 to 1."""
-        long_side = max(image.shape[1:])
-        wanted = min(max(long_side, SHORTEST_INPUT), LONGEST_INPUT)
-        scale = -(-wanted // self._multiple) / long_side
-        size = [max(round(side * scale), 1) * self._multiple for side in image.shape[1:]]
-        image = functional.interpolate(image[None], size, mode='bilinear', antialias=True)
-        mean, std = (image.new_tensor(self.network.pretrained_cfg[k]) for k in ('mean', 'std'))
-        (features,) = self.network.forward_intermediates(
-            ((image - mean.view(3, 1, 1)) / std.view(3, 1, 1)).to(self._precision),
-            indices=1,
+    def look(self, cells: int) -> Look:
+        blocks = dict.fromkeys(math.ceil(depth * len(self.widths)) - 1 for depth in BLOCK_DEPTHS)
+        widths = [self.widths[block] for block in blocks]
+        return Look(self.name, cells * self.cell, cells, tuple(blocks), sum(widths), widths[0])
+
+    def forward(self, images: Tensor, look: Look) -> Tensor:
+        """Takes (B, 3, size, size) RGB bytes."""
+        parts = (
+            part
+            if part.size(2) == look.cells
+            else functional.interpolate(part, look.cells, mode='bilinear')
+            for part in self.read(images / 255, sorted(look.blocks))[::-1]
+        )
+        return torch.cat([part.permute(0, 2, 3, 1) for part in parts], dim=3)
+
+    def read(self, images: Tensor, blocks: list[int]) -> list[Tensor]:
+        """These blocks' (B, D, h, w) maps of unit cells, for RGB values from 0 to 1."""
+        maps = self.network.forward_intermediates(
+            ((images - self.mean) / self.std).to(self._precision),
+            indices=blocks,
             norm=True,
             intermediates_only=True,
         )
-        return functional.normalize(features[0].float(), dim=0)
+        return [functional.normalize(each.float()) for each in maps]
 
 
 def _source(name: str, file: str | None) -> dict[str, Any]:
