@@ -192,11 +192,13 @@ def main() -> None:
     parser.add_argument('yolo', type=Path, help='the small YOLOv3 base')
     parser.add_argument('rcnn', type=Path, help='the small Faster R-CNN base')
     parser.add_argument('--kinds', nargs='+', choices=ENCODERS, default=list(ENCODERS))
+    parser.add_argument('--situations', nargs='+', choices=SITUATIONS, default=list(SITUATIONS))
     parser.add_argument('--work-dir', type=Path, default=Path('work_dirs/benchmarks/prior'))
     args = parser.parse_args()
     for kind in args.kinds:
-        for situation, episodes in SITUATIONS.items():
+        for situation in args.situations:
             torch.manual_seed(0)
+            episodes = SITUATIONS[situation]
             trials = [trial(args, kind, each, 'untrained' not in situation) for each in episodes]
             ranking = fit_ranking(trials, fit_ranking(trials, None))
             table = json.loads(prior.FILE.read_text('utf-8'))

@@ -83,7 +83,8 @@ def score(model: Path, val: Path, fast: bool = True) -> Figures:
     return {
         **group_figures(rows, num_old),
         'Right at 0.5': _right_near_a_half(found.records, detections, predictor.classes, num_old),
-        'Twins': sum(_count_twins(each, num_old) for each in sure) / max(sum(len(each.scores) for each in sure), 1),
+        'Twins': sum(_count_twins(each, num_old) for each in sure)
+        / max(sum(len(each.scores) for each in sure), 1),
         'boxes': fmean(int((each.labels >= num_old).sum()) for each in detections),
     }
 
