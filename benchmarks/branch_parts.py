@@ -69,8 +69,8 @@ def ablate(folder: Path, val: Path, every: int) -> Iterator[str]:
     lessons = [Lesson.of(record, range(0), ()) for record in records]
     examples = examples_of(model, step.settings, predictor.pipeline, lessons)
     images = [
-        (step.candidates(each.sight), record)
-        for each, record in zip(examples, records, strict=True)
+        (step.candidates(whole.sight), record)
+        for (whole, *_), record in zip(examples, records, strict=True)
     ]
     for part in PARTS:
         changed = without(part, step)

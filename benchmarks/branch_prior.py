@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 from command_runs import shared_encodings
-from step_data import write_step_data
+from step_data import SMALL_TRAIN, SMALL_VAL, write_step_data
 from torch import Tensor
 from torch.nn import functional
 
@@ -34,7 +34,6 @@ from mmdet_incfew.datasets.records import relabel
 from mmdet_incfew.inference import Predictor
 from mmdet_incfew.inference.examples import examples_of
 
-LISTS = Path('data/voc-small/VOC2007/ImageSets/Main')
 ENCODERS = {'pretrained': None, 'own': 'own'}
 RIDGE, WITHIN_AN_OBJECT = 0.02, 3.0
 PAIRS_AN_IMAGE = 80
@@ -77,7 +76,7 @@ class Trial(NamedTuple):
 @torch.enable_grad()
 def trained(args: Namespace, kind: str, episode: Episode) -> Predictor:
     base, name = getattr(args, episode.base), '_'.join(map(str, episode))
-    train = LISTS / 'small_train.txt'
+    train = SMALL_TRAIN
     classes = ClassList(
         episode.classes or read_annotations([train]).classes - read_checkpoint(base).classes
     )
@@ -92,7 +91,7 @@ SIGHTS: dict[tuple[str, Look], list[Sight]] = {}
 
 @torch.no_grad()
 def trial(args: Namespace, kind: str, episode: Episode, with_head: bool) -> Trial:
-    predictor, found = trained(args, kind, episode), read_annotations([LISTS / 'small_val.txt'])
+    predictor, found = trained(args, kind, episode), read_annotations([SMALL_VAL])
     relabel(records := found.records[::2], found.classes, predictor.classes)
     model: Any = predictor.model
     step, labels = model.last_step, model.labels_of(model.last_step)
@@ -100,7 +99,7 @@ def trial(args: Namespace, kind: str, episode: Episode, with_head: bool) -> Tria
     if (key := (episode.base, step.settings.look)) not in SIGHTS:
         settings = replace(step.settings, proposals=ProposalLimits())
         SIGHTS[key] = [
-            each.sight for each in examples_of(model, settings, predictor.pipeline, lessons)
+            whole.sight for (whole,) in examples_of(model, settings, predictor.pipeline, lessons)
         ]
     step.head = step.head if with_head else None
     step.reliance.fill_(1)

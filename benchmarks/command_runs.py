@@ -20,7 +20,6 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
-from mmdet_incfew.apis.adding.results import CONFIDENT, precision_and_recall
 from mmdet_incfew.branch.encoder import TimmEncoder
 from mmdet_incfew.branch.settings import Look
 from mmdet_incfew.core import ClassList
@@ -29,11 +28,13 @@ from mmdet_incfew.datasets.readers import read_annotations
 from mmdet_incfew.datasets.records import relabel
 from mmdet_incfew.evaluation.scoring import score_detections
 from mmdet_incfew.inference import Detections, Predictor, detect_once
+from mmdet_incfew.report.assessment import Assessment, mean
+from mmdet_incfew.report.outcomes import CONFIDENT
 
 Figures = dict[str, float]
 GROUPS = ('Old', 'New', 'All')
 RATES = [f'{group} {rate}' for group in GROUPS[:2] for rate in ('precision', 'recall')]
-RATES += ['Right at 0.5', 'Twins']
+RATES += ['New AP75', 'New AP50:95', 'Right at 0.5', 'Twins']
 INCFEW = Path(sys.executable).with_name('incfew')
 
 
@@ -60,12 +61,14 @@ def group_figures(rows: Sequence[dict[str, Any]], num_old: int) -> Figures:
     """Means of a report's rows. A model that detects nothing has no precision."""
     groups = dict(zip(GROUPS, (rows[:num_old], rows[num_old:], rows), strict=True))
 
-    def mean(group: str, key: str) -> float:
-        return fmean([row[key] for row in groups[group] if row[key] is not None] or [math.nan])
+    def of(group: str, key: str) -> float:
+        return math.nan if (value := mean(row[key] for row in groups[group])) is None else value
 
     return {
-        **{group: mean(group, 'ap_after') for group in GROUPS},
-        **{rate: mean(*rate.split()) for rate in RATES[:4]},
+        **{group: of(group, 'ap50') for group in GROUPS},
+        'New AP50:95': of('New', 'coco_ap'),
+        'New COCO AP50': of('New', 'coco_ap50'),
+        **{rate: of(*rate.split()) for rate in RATES[:4]},
     }
 
 
@@ -75,13 +78,15 @@ def score(model: Path, val: Path, fast: bool = True) -> Figures:
     relabel(found.records, found.classes, predictor.classes)
     detections = detect_once(predictor, found.records, 'Scoring')
     sure = [each.select(each.scores >= CONFIDENT) for each in detections]
-    curves = score_detections(found.records, detections, predictor.classes)
-    columns = precision_and_recall(score_detections(found.records, sure, predictor.classes))
-    columns['ap_after'] = {name: float(curve['ap']) for name, curve in curves.items()}
-    rows = [{key: columns[key].get(name) for key in columns} for name in predictor.classes]
+    rows = Assessment(found.records, detections, predictor.classes).rows()
+    tight = score_detections(found.records, detections, predictor.classes, iou_thr=0.75)
     num_old = len(predictor.checkpoint.history[0])
     return {
         **group_figures(rows, num_old),
+        'New AP75': mean(
+            float(c['ap']) for n, c in tight.items() if n in predictor.classes.names[num_old:]
+        )
+        or 0,
         'Right at 0.5': _right_near_a_half(found.records, detections, predictor.classes, num_old),
         'Twins': sum(_count_twins(each, num_old) for each in sure)
         / max(sum(len(each.scores) for each in sure), 1),
@@ -117,11 +122,20 @@ def _count_twins(found: Detections, num_old: int) -> int:
     return int((twins & (new[:, None] | new)).any(dim=1).sum())
 
 
-def add_and_score(base: Path, data: Path, out: Path, val: Path, *flags: object) -> Figures:
-    """`incfew add`, timed without `--val`, and then its figures."""
+def add_and_score(
+    base: Path, steps: Sequence[Path], out: Path, val: Path, *flags: object
+) -> Figures:
+    """`incfew add` for each step's data, timed without `--val`, and then the last one's figures.
+
+    That one's result is in `out`, and the others' beside it.
+    """
 
     def work() -> Figures:
-        seconds = seconds_of(INCFEW, 'add', base, data, '--out', out, '--overwrite', *flags)
+        folders = [*(Path(f'{out}_step{n}') for n in range(1, len(steps))), out]
+        seconds = sum(
+            seconds_of(INCFEW, 'add', model, data, '--out', folder, '--overwrite', *flags)
+            for model, data, folder in zip([base, *folders], steps, folders, strict=False)
+        )
         return {**score(out, val), 'seconds': seconds}
 
     return kept(out / 'figures.json', work)

@@ -9,16 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
-from command_runs import (
-    INCFEW,
-    RATES,
-    Figures,
-    add_and_score,
-    kept,
-    score,
-    seconds_of,
-    shared_encodings,
-)
+from command_runs import RATES, Figures, add_and_score, kept, score, shared_encodings
 from feature_cache import milliseconds
 from few_shot import TFA, spread
 from matplotlib.figure import Figure
@@ -42,7 +33,7 @@ def data_of(args: Namespace, classes: ClassList, shots: int | None, seed: int) -
 
 def run(args: Namespace, method: str, shots: int | None, seed: int) -> Figures:
     data, out = data_of(args, args.new, shots, seed), args.work_dir / f'{method}_{shots}_{seed}'
-    return add_and_score(args.base, data, out, args.val, *METHODS[method])
+    return add_and_score(args.base, [data], out, args.val, *METHODS[method])
 
 
 def table(args: Namespace) -> Iterator[Row]:
@@ -63,18 +54,11 @@ def curve(args: Namespace) -> Iterator[Row]:
 
 def steps(args: Namespace) -> Iterator[Row]:
     """One class at a time, beside all together."""
-    folder, seed = args.work_dir / 'steps', args.seeds[0]
-
-    def work() -> Figures:
-        model, seconds = args.base, 0.0
-        for name in args.new:
-            data, out = data_of(args, ClassList([name]), STEP_SHOTS, seed), folder / name
-            seconds += seconds_of(INCFEW, 'add', model, data, '--out', out, '--overwrite')
-            model = out / 'model.pth'
-        return {**score(model, args.val), 'seconds': seconds}
-
+    seed = args.seeds[0]
+    each = [data_of(args, ClassList([name]), STEP_SHOTS, seed) for name in args.new]
     yield f'together, {STEP_SHOTS}', [run(args, 'auto', STEP_SHOTS, seed)]
-    yield f'a class at a time, {STEP_SHOTS}', [kept(folder / 'figures.json', work)]
+    apart = add_and_score(args.base, each, args.work_dir / 'steps', args.val)
+    yield f'a class at a time, {STEP_SHOTS}', [apart]
 
 
 def main() -> None:

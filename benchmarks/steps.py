@@ -1,29 +1,25 @@
-"""Steps of `incfew add` on voc-small. Prints old, new and all mAP after the last.
+"""Steps of `incfew add` on voc-small. Prints old, new and all mAP after the last, and their time.
 
 A step gets the small_train images that hold its classes, with only those boxes.
 """
 
 from argparse import ArgumentParser
-from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
 
-from command_runs import GROUPS, RATES, kept, score, shared_encodings
+from command_runs import GROUPS, RATES, add_and_score, shared_encodings
 from step_data import write_step_data
 
-from mmdet_incfew import add_classes
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.core import ClassList
 from mmdet_incfew.core.tables import format_table, percent
 from mmdet_incfew.datasets.readers import read_annotations
 
-METHODS: dict[str, dict[str, Any]] = {
-    'auto': dict(recipe='auto'),
-    'auto-own': dict(recipe='auto', encoder='own'),
-    'frozen': dict(recipe='frozen'),
-    'frozen-own': dict(recipe='frozen', encoder='own'),
-    'paper': dict(recipe='paper'),
+METHODS = {
+    'auto': [],
+    'auto-own': ['--encoder', 'own'],
+    'frozen': ['--recipe', 'frozen'],
+    'paper': ['--recipe', 'paper'],
 }
 
 
@@ -54,15 +50,16 @@ def main() -> None:
 
     rows = []
     for protocol, method in product(args.protocols, args.methods):
-        model, folder = args.base, work_dir / f'{method}_{protocol}'
-        for number, new in enumerate(steps_of(protocol, missing), 1):
-            data = write_step_data(train, new, work_dir / f'{"+".join(new)}.json')
-            add_classes(model, data, folder / f'step{number}', resume=True, **METHODS[method])
-            model = folder / f'step{number}' / 'model.pth'
-        figures = kept(folder / 'figures.json', partial(score, model, lists / 'small_val.txt'))
+        datasets = [
+            write_step_data(train, new, work_dir / f'{"+".join(new)}.json')
+            for new in steps_of(protocol, missing)
+        ]
+        folder, val = work_dir / f'{method}_{protocol}', lists / 'small_val.txt'
+        figures = add_and_score(args.base, datasets, folder, val, *METHODS[method])
         shares = (percent(figures[key]) for key in (*GROUPS, *RATES))
-        rows.append((f'{method}, {protocol}', *shares, f'{figures["boxes"]:.0f}'))
-    print(format_table(('Run', *GROUPS, *RATES, 'New boxes an image'), rows))
+        counts = (f'{figures[key]:.0f}' for key in ('boxes', 'seconds'))
+        rows.append((f'{method}, {protocol}', *shares, *counts))
+    print(format_table(('Run', *GROUPS, *RATES, 'New boxes an image', 'Seconds'), rows))
 
 
 if __name__ == '__main__':

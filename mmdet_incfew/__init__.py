@@ -8,18 +8,37 @@ with collector_paused():
 
     # isort: split
     from . import branch, datasets, engine, evaluation, models
-    from .apis import add_classes, detect
+    from .apis import (
+        Detector,
+        add_classes,
+        detect,
+        distil,
+        evaluate,
+        export,
+        improve,
+        info,
+        remove_classes,
+        rename_classes,
+    )
     from .core import InputError
 
 __all__ = [
+    'Detector',
     'InputError',
     '__version__',
     'add_classes',
     'branch',
     'datasets',
     'detect',
+    'distil',
     'engine',
+    'evaluate',
     'evaluation',
+    'export',
+    'improve',
+    'info',
     'models',
+    'remove_classes',
+    'rename_classes',
     'upstream',
 ]

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from mmdet_incfew.apis.commands import plain_errors
-from mmdet_incfew.apis.pictures import picture_checkpoints
+from mmdet_incfew.report.pictures import picture_checkpoints
 
 if __name__ == '__main__':
     parser = ArgumentParser(description=__doc__)

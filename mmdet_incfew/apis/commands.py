@@ -1,14 +1,27 @@
-"""What the scripts in tools/ share."""
+"""What the commands, and the scripts in tools/, share."""
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 from mmengine.config import DictAction
 
 from ..core import InputError
+from ..core.owned_folder import OwnedFolder
+from ..upstream.device_choice import using_device
+from ..upstream.global_state import callers_state_kept
+
+Location = str | Path
+
+
+@contextmanager
+def running(folder: OwnedFolder | None, device: str | None) -> Iterator[None]:
+    """The block in which a command works: alone in its folder, and leaving no trace elsewhere."""
+    with folder.writing() if folder else nullcontext(), using_device(device), callers_state_kept():
+        yield
 
 
 @contextmanager

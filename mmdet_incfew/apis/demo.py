@@ -6,9 +6,9 @@ from pathlib import Path
 from ..core.owned_folder import OwnedFolder
 from ..core.tables import format_table, percent
 from ..datasets.shapes import SHAPES, write_shapes
+from ..report.pictures import picture_checkpoints
 from ..upstream.config_inheritance import CONFIG_FOLDERS
 from .mim import Metrics, mim_arguments, run_mim
-from .pictures import picture_checkpoints
 
 CONFIGS = CONFIG_FOLDERS['mmdet_incfew'].resolve() / 'demo'
 STEPS = {'base': 'Base', 'step': '+ star, cross', 'shots': '+ diamond, 5 shots'}

@@ -1,31 +1,33 @@
-"""`detect`: a checkpoint's boxes for images and folders."""
+"""`detect`: a checkpoint's boxes for images, folders and videos."""
 
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain, repeat
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
-from matplotlib.colors import to_hex
-from PIL import Image, ImageDraw, ImageFont
 from rich.console import Console
 from rich.progress import track
 
 from ..core import InputError
-from ..core.files import write_text
+from ..core.errors import check_choice
+from ..core.files import replacing
 from ..core.owned_folder import OwnedFolder
 from ..core.terminal import printable
+from ..core.videos import WRITABLE, count_frames, frames_of, is_video, writing_video
 from ..datasets.readers.inventory import find_images
+from ..datasets.writers import WRITERS
 from ..inference import Detections, Predictor
-from ..upstream.device_choice import using_device
-from ..upstream.global_state import callers_state_kept
-from .captions import captions_for
-from .pictures import Box, detection_boxes, load_pixels
+from ..inference.predictor import check_threshold
+from ..report.outcomes import CONFIDENT
+from ..report.painting import Painter
+from . import labelling
+from .commands import Location, running
 
-Location = str | Path
-DRAWN_SCORE = 0.3  # A model's own threshold is set for AP, and would bury the picture in boxes.
+Result = tuple[str, int | None, Detections]  # With the frame's number, in a video.
 
 
 class Detection(TypedDict):
@@ -33,6 +35,7 @@ class Detection(TypedDict):
     label: str
     score: float
     bbox: list[float]
+    frame: NotRequired[int]
 
 
 class DetectionList(list[Detection]):
@@ -54,17 +57,23 @@ def detect(
     out: Location | None = None,
     json_file: Location | None = None,
     score_thr: float | None = None,
+    labels: str | None = None,
+    least_sure: int | None = None,
+    each: Callable[[Detection], object] | None = None,
     config: Location | None = None,
     device: str | None = None,
 ) -> DetectionList:
-    """Runs any mmdet detector on images.
+    """Runs any mmdet detector on images and videos.
 
     Args:
         checkpoint: An mmdet checkpoint, or a result of `add_classes`.
-        images: Image files, and folders to search at any depth.
+        images: Image and video files, and folders to search for images at any depth.
         out: A folder to draw the boxes into. Without `score_thr`, those from 0.3 up are drawn.
         json_file: Where to write the returned list.
         score_thr: Replaces the model's own threshold.
+        labels: 'coco', 'yolo' or 'voc': `out` gets those boxes as labels, in place of drawings.
+        least_sure: Keep only so many images: those most worth labelling next.
+        each: Is given each box in place of the list, so that memory does not grow with a video.
         config: The checkpoint's mmdet config, if it holds none.
         device: 'cpu', 'cuda' or 'cuda:N'. Defaults to the GPU, if there is one.
 
@@ -75,48 +84,119 @@ def detect(
     Raises:
         InputError: On bad input, or if no image can be read.
     """
-    if score_thr is not None and not 0 <= score_thr <= 1:
-        raise InputError(f'The score threshold must be from 0 to 1, not {score_thr}.')
+    check_threshold(score_thr)
     files, faults = find_images([images] if isinstance(images, str | Path) else images)
-    folder = OwnedFolder(out) if out else None
-    with folder.writing() if folder else nullcontext(), using_device(device), callers_state_kept():
-        if json_file:
-            _check_json_target(Path(json_file).expanduser())
-        drawings = _drawing_paths(files, folder) if folder else {}
-        predictor, detections = Predictor(checkpoint, config, score_thr), DetectionList()
+    _check_labelling(labels, least_sure, out, files)
+    folder, detections = OwnedFolder(out) if out else None, DetectionList()
+    with running(folder, device), _json_list(json_file) as add_to_json:
+        if folder and labels:
+            labelling.check_empty(folder)
+        drawings = _drawing_paths(files, folder) if folder and not labels else {}
+        # To tell how sure it is of an image takes its weak boxes too.
+        predictor = Predictor(checkpoint, config, None if least_sure else score_thr)
         for file, reason in faults.items():
             detections.skip(file, reason)
-        captions, font = captions_for(predictor.classes) if folder else ([], '')
-        for file, found in _results(predictor, files, detections):
+        results = _results(predictor, files, detections)
+        if least_sure:
+            results = _least_sure(list(results), predictor, least_sure, score_thr or 0)
+        if folder and drawings:
+            painter = Painter(predictor.classes, shown_score(score_thr))
+            results = _drawn(results, painter, folder, drawings)
+        to_label = {}
+        for file, frame, found in results:
             for box, score, label in zip(*(column.tolist() for column in found), strict=True):
-                name = predictor.classes[label]
-                detections.append(Detection(image=file, label=name, score=score, bbox=box))
-            if folder:
-                shown = found.select(found.scores >= shown_score(score_thr))
-                with folder.replacing(drawings[file]) as partial:
-                    _draw(file, detection_boxes(shown, captions), font, partial)
-    if files and detections.skipped.keys() >= set(files):
-        raise InputError(f'No image could be read. {detections.skipped[files[0]]}')
-    if json_file:
-        write_text(Path(json_file).expanduser(), json.dumps(detections, ensure_ascii=False))
+                one = Detection(image=file, label=predictor.classes[label], score=score, bbox=box)
+                if frame is not None:
+                    one['frame'] = frame
+                add_to_json(one)
+                (each or detections.append)(one)
+            if labels:
+                to_label[file] = found.select(found.scores >= shown_score(score_thr))
+        if files and detections.skipped.keys() >= set(files):
+            raise InputError(f'No image could be read. {detections.skipped[files[0]]}')
+        if folder and labels:
+            labelling.write_labels(folder, labels, to_label, predictor.classes)
     return detections
 
 
-def _results(
-    predictor: Predictor, files: list[str], detections: DetectionList
-) -> Iterator[tuple[str, Detections]]:
-    console = Console(stderr=True)
-    results = predictor.predict(files, detections.skip)
+def _check_labelling(
+    labels: str | None, least_sure: int | None, out: Location | None, files: list[str]
+) -> None:
+    if labels:
+        check_choice('label format', labels, WRITERS)
+    if labels and not out:
+        raise InputError('--labels needs a folder to write into: give --out.')
+    if least_sure is not None and least_sure < 1:
+        raise InputError(f'--least-sure must be positive, not {least_sure}.')
+    if (labels or least_sure) and (video := next(filter(is_video, files), None)):
+        raise InputError(f'--labels and --least-sure take images, and {video} is a video.')
+
+
+def _results(predictor: Predictor, files: list[str], skipping: DetectionList) -> Iterator[Result]:
+    """The images' first, and then each video's."""
+    images, lengths = [file for file in files if not is_video(file)], {}
+    for video in filter(is_video, files):
+        try:
+            lengths[video] = count_frames(video)
+        except InputError as fault:
+            skipping.skip(video, fault)
     # Loading runs ahead, so the faults before an image are known by the time of its result.
-    read = (file for file in files if file not in detections.skipped)
-    for found in track(
-        results, 'Detecting', len(files), console=console, disable=not console.is_terminal
-    ):
-        yield next(read), found
+    read = (file for file in images if file not in skipping.skipped)
+    results: Iterable[Result] = chain(
+        ((next(read), None, found) for found in predictor.predict(images, skipping.skip)),
+        (
+            (video, frame, found)
+            for video in lengths
+            for frame, found in enumerate(predictor.predict(frames_of(video)))
+        ),
+    )
+    console, total = Console(stderr=True), len(images) + sum(lengths.values())
+    yield from track(results, 'Detecting', total, console=console, disable=not console.is_terminal)
+
+
+def _least_sure(
+    results: list[Result], predictor: Predictor, most: int, lowest: float
+) -> Iterator[Result]:
+    found = [each for *_, each in results]
+    for at in labelling.least_sure(found, len(predictor.classes), most) if results else ():
+        yield results[at][0], None, found[at].select(found[at].scores >= lowest)
+
+
+def _drawn(
+    results: Iterable[Result], painter: Painter, folder: OwnedFolder, drawings: dict[str, Path]
+) -> Iterator[Result]:
+    with ExitStack() as video:
+        for file, frame, found in results:
+            if frame is None:
+                with folder.replacing(drawings[file]) as partial:
+                    painter.save(file, found, partial)
+            else:
+                if frame == 0:
+                    video.close()
+                    partial = video.enter_context(folder.replacing(drawings[file]))
+                    write = video.enter_context(writing_video(partial, like=file))
+                    frames = frames_of(file)  # Again, since the model's are a batch ahead.
+                write(painter.frame(next(frames), found))
+            yield file, frame, found
 
 
 def shown_score(score_thr: float | None) -> float:
-    return DRAWN_SCORE if score_thr is None else score_thr
+    """A model's own threshold is set for AP, and would bury a picture in boxes."""
+    return CONFIDENT if score_thr is None else score_thr
+
+
+@contextmanager
+def _json_list(file: Location | None) -> Iterator[Callable[[Detection], object]]:
+    """Yields what adds a box. The file takes its place only if the block succeeds."""
+    if not file:
+        yield lambda _: None
+        return
+    _check_json_target(target := Path(file).expanduser())
+    with replacing(target) as partial, partial.open('w', -1, 'utf-8', 'backslashreplace') as text:
+        commas = chain([''], repeat(', '))
+        text.write('[')
+        yield lambda box: text.write(next(commas) + json.dumps(box, ensure_ascii=False))
+        text.write(']')
 
 
 def _check_json_target(file: Path) -> None:
@@ -126,7 +206,7 @@ def _check_json_target(file: Path) -> None:
     try:
         earlier = json.loads(file.read_bytes())
         ours = isinstance(earlier, list) and all(
-            set(box) == set(Detection.__annotations__) for box in earlier
+            set(box) - {'frame'} == Detection.__required_keys__ for box in earlier
         )
     except OSError, ValueError, TypeError:
         ours = file.is_file() and not file.stat().st_size
@@ -139,22 +219,13 @@ def _drawing_paths(files: list[str], folder: OwnedFolder) -> dict[str, Path]:
     absolute = [Path(os.path.abspath(file)) for file in files]
     root = os.path.commonpath([file.parent for file in absolute]) if files else ''
     drawings = [folder.path / file.relative_to(root) for file in absolute]
+    drawings = [
+        Path(f'{each}.mp4') if is_video(each.name) and each.suffix.lower() not in WRITABLE else each
+        for each in drawings
+    ]
     if {file.resolve() for file in absolute} & {drawing.resolve() for drawing in drawings}:
         raise InputError(
             f'Drawing into {folder.path} would overwrite the images. Choose another folder.'
         )
     folder.check_free(drawings)
     return dict(zip(files, drawings, strict=True))
-
-
-def _draw(file: str, boxes: list[Box], font_file: str, target: Path) -> None:
-    image = Image.fromarray(load_pixels(file)[..., ::-1])
-    size = max(max(image.size) // 50, 10)
-    font = ImageFont.truetype(font_file, size)
-    canvas = ImageDraw.Draw(image)
-    for box in reversed(boxes):  # The best on top.
-        colour, corner = to_hex(box.colour), (box.corners[0], box.corners[1])
-        canvas.rectangle(box.corners, outline=colour, width=size // 6 + 1)
-        canvas.rectangle(canvas.textbbox(corner, box.caption, font), fill=colour)
-        canvas.text(corner, box.caption, fill='black', font=font)
-    image.save(target, Image.registered_extensions().get(target.suffix.lower(), 'PNG'))

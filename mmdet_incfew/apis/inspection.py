@@ -13,8 +13,8 @@ from ..core.anchors import cluster_anchors, mean_best_iou
 from ..core.config_tree import nodes_of_type, source_datasets
 from ..datasets.records import classes_of, records_of
 from ..engine import resolve
-from .captions import captions_for
-from .pictures import draw_grid, pseudo_label_panels, save_figure
+from ..report.captions import captions_for
+from ..report.pictures import draw_grid, pseudo_label_panels, save_figure
 
 
 def load_config(path: str | Path, options: dict[str, Any] | None = None) -> Config:

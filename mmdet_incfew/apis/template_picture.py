@@ -14,8 +14,8 @@ from ..core import ClassList, InputError
 from ..datasets.records import first_true_boxes, records_of
 from ..inference import Predictor
 from ..inference.roi_features import labelled_features
-from .captions import captions_for
-from .pictures import class_colour, save_figure
+from ..report.captions import captions_for
+from ..report.pictures import class_colour, save_figure
 
 MOST_CLASSES = 20  # There are no more colours.
 

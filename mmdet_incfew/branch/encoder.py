@@ -90,6 +90,10 @@ class TimmEncoder(nn.Module):
         self.cell = min(self.stride, LARGEST_CELL)
         self.widths = [block['num_chs'] for block in self.network.feature_info]
 
+    def in_float32(self) -> None:
+        self._precision = torch.float32
+        self.network.float()
+
     def describe(self) -> str:
         megabytes = 4e-6 * sum(weight.numel() for weight in self.network.parameters())
         return f'{self.name} ({megabytes:.0f} MB)'

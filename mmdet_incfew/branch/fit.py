@@ -24,10 +24,16 @@ DOUBTS = dict(bias=1, first_look=0.5, second_look=0.5, cosine=3, margin=3, contr
 
 
 class Example(NamedTuple):
-    """One image as a batch of one. `roi_features` are the base's (1, G, R), of its true boxes."""
+    """One image or tile, as a batch of one.
+
+    Attributes:
+        at_home: (1, G) flags of the true boxes that no finer tile shows whole.
+        roi_features: The base's (1, G, R), of the true boxes.
+    """
 
     sight: Sight
     truth: Truth
+    at_home: Tensor
     roi_features: Tensor | None
 
 
@@ -58,8 +64,8 @@ def fit_mirror(plain: Tensor, mirrored: Tensor) -> Tensor:
 
 
 def add_to_templates(step: Step, example: Example) -> None:
-    (maps, proposals), (boxes, labels), roi_features = example
-    plain = labels >= 0
+    (maps, proposals), (boxes, labels), at_home, roi_features = example
+    plain = (labels >= 0) & at_home
     if not plain.any():
         return
     others = around(cell_centres(BACKGROUND_GRID, maps.device), 0.5 / BACKGROUND_GRID)[None]
@@ -81,7 +87,7 @@ def proposed(example: Example) -> list[bool]:
     if not (proposals := example.sight.proposals):
         return []
     found = (pairwise_iou(example.truth.boxes, proposals.boxes) > RIGHT_IOU).any(dim=2)
-    return found[example.truth.labels >= 0].tolist()
+    return found[(example.truth.labels >= 0) & example.at_home].tolist()
 
 
 def verdicts(found: Finalists, truth: Truth) -> tuple[Tensor, Tensor]:
@@ -100,7 +106,7 @@ def fit_scoring(step: Step, held_back: Iterable[Example]) -> None:
     """Logistic regression around the prior, so that a score is the chance of being right."""
     doubts = step.scoring.new_tensor([DOUBTS.get(name, 0) for name in EVIDENCE])
     freedom, rows = (1 - step.scarcity)[:, None] * doubts, []
-    for sight, truth, _ in held_back:
+    for sight, truth, *_ in held_back:
         found = step.finalists(step.candidates(sight))
         right, counts = verdicts(found, truth)
         counts &= found.sources == FROM_HEAD

@@ -1,12 +1,14 @@
 """From a frozen map to boxes: a first look at every place, and a second at the best boxes."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..core.precision import quickly
 from .boxes import around, box_grids, box_means, cell_centres, centres, sides
 from .settings import HeadShape
 
@@ -71,7 +73,8 @@ class Head(nn.Module):
         middles, halves = (_by_place(each.repeat(1, 1, 1, 4)) for each in (middles, halves))
         shifts, growth = (outputs[..., -4:] / 2).chunk(2, dim=2)
         boxes = around(middles + halves * shifts, halves * growth.clamp(max=2).exp())
-        fine = _by_place(self.to_fine(features)).unflatten(1, (2 * features.size(1), -1))
+        fine = _by_place(in_training_quickly(self.to_fine, features))
+        fine = fine.unflatten(1, (2 * features.size(1), -1))
         return Glance(outputs[..., :-4], boxes, features, fine.permute(0, 3, 1, 2))
 
     def look_again(self, glance: Glance, boxes: Tensor) -> tuple[Tensor, Tensor]:
@@ -84,7 +87,7 @@ class Head(nn.Module):
             2 * box_means(glance.coarse, boxes),
             (spans * cells / 5).log(),
         )
-        outputs = self.second(self.closer(torch.cat(described, dim=2)))
+        outputs = self.second(in_training_quickly(self.closer, torch.cat(described, dim=2)))
         return outputs[..., :-4], boxes + shape.shift_unit * spans.tile(2) * outputs[..., -4:]
 
 
@@ -100,7 +103,8 @@ class Block(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.mlp(self.mix(features.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
+        mixed = self.mix(features.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return features + in_training_quickly(self.mlp, mixed)
 
 
 class ExtentAttention(nn.Module):
@@ -121,7 +125,7 @@ class ExtentAttention(nn.Module):
         """(B, n, n, D) features to new ones, and the first boxes' centres and half sides."""
         cells = features.size(1)
         looks, values, sharpness = self.read(features.flatten(1, 2)).split(self.widths, dim=2)
-        places = (cell_centres(cells, features.device) - 0.5).expand(len(features), -1, -1)
+        places = (cell_centres(cells, features.device) - 0.5).expand(features.size(0), -1, -1)
         likeness, nearness = (5 * self.log_scales).exp()
         keys = torch.cat(
             [functional.normalize(looks, dim=2) * likeness, places * cells * nearness], 2
@@ -155,6 +159,12 @@ class Output(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return functional.linear(features, self.weight.flatten(0, 1), self.bias)
+
+
+def in_training_quickly(layers: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+    """Detections do not depend on whether a machine has bfloat16."""
+    with quickly(features, torch.is_grad_enabled()):
+        return layers(features).float()
 
 
 def _by_place(by_cell: Tensor) -> Tensor:

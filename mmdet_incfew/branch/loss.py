@@ -97,6 +97,5 @@ def _total(
     """The quality focal loss (Li et al., 2020) where it `counts`, and the weighted box loss."""
     errors = functional.binary_cross_entropy_with_logits(logits, targets, reduction='none')
     errors = (errors * (logits.sigmoid() - targets).square()).sum(dim=2)
-    return ((errors * counts).sum() + BOX_WEIGHT * (misses * weights).sum()) / weights.sum().clamp(
-        min=1
-    )
+    total = (errors * counts).sum() + BOX_WEIGHT * (misses * weights).sum()
+    return total / weights.sum().clamp(min=1)

@@ -5,6 +5,8 @@ import torch
 from mmdet.registry import OPTIMIZERS
 from torch import Tensor
 
+from ..core.precision import quickly
+
 MOMENTUM, ROUNDS = 0.9, 4
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # From Jordan et al., 2024.
 
@@ -35,9 +37,8 @@ class MuonAdamW(torch.optim.AdamW):
                     )
                     weight.mul_(1 - rate * group['weight_decay'])
                     weight.sub_(update, alpha=rate * max(1, len(weight) / weight.size(1)) ** 0.5)
-                    self.state[weight].setdefault(
-                        'step', torch.zeros(())
-                    )  # AdamW's loader wants it.
+                    # AdamW's loader wants this.
+                    self.state[weight].setdefault('step', torch.zeros(()))
                     weight.grad = None
         super().step()
 
@@ -47,7 +48,9 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.size(1):
         return orthogonalised(matrix.T).T
     matrix, (first, third, fifth) = matrix / (matrix.norm() + 1e-7), NEWTON_SCHULZ
-    for _ in range(ROUNDS):
-        gram = matrix @ matrix.T
-        matrix = matrix.addmm(gram.addmm(gram, gram, beta=third, alpha=fifth), matrix, beta=first)
-    return matrix
+    with quickly(matrix):
+        for _ in range(ROUNDS):
+            gram = matrix @ matrix.T
+            polynomial = gram.addmm(gram, gram, beta=third, alpha=fifth)
+            matrix = matrix.addmm(polynomial, matrix, beta=first)
+    return matrix.float()

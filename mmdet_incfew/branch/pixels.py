@@ -10,15 +10,18 @@ from mmcv.transforms import BaseTransform
 from mmdet.datasets.transforms import PackDetInputs
 from mmdet.registry import TRANSFORMS
 from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox_flip
 from torch import Tensor
-from torch.nn import functional
 
 from ..core import InputError
 from ..core.config_tree import Node, nodes_of_type, type_name
+from .encoder import OWN
+from .settings import Look, View
+from .tiles import cut
 
 KEY = 'step_images'
 USUAL_KEYS = inspect.signature(PackDetInputs).parameters['meta_keys'].default
-FLIPPED_AXES = dict(horizontal=[2], vertical=[1], diagonal=[1, 2])
+FLIPPED_AXES = dict(horizontal=[3], vertical=[2], diagonal=[2, 3])
 
 
 @TRANSFORMS.register_module()
@@ -26,42 +29,49 @@ class KeepStepImages(BaseTransform):
     """Follows the loader. `PackDetInputs` must have 'step_images' among its `meta_keys`.
 
     Args:
-        sizes: The sides of the squares that the steps' encoders see.
+        views: The `View` of each step's encoder.
     """
 
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self.sizes = list(sizes)
+    def __init__(self, views: Sequence[Sequence[Any]]) -> None:
+        self.views = [View(size, stride, tuple(tiles)) for size, stride, tiles in views]
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         pixels = np.ascontiguousarray(np.atleast_3d(results['img']), np.uint8)
-        bgr = torch.from_numpy(pixels).permute(2, 0, 1)[None]
-        squares = (
-            functional.interpolate(bgr, n, mode='bilinear', antialias=True) for n in self.sizes
-        )
-        results[KEY] = {each.size(2): each[0].expand(3, -1, -1).flip(0) for each in squares}
+        results[KEY] = {}
+        for view in self.views:
+            bgr, places = cut(torch.from_numpy(pixels).permute(2, 0, 1), view)
+            results[KEY][tuple(view)] = bgr.expand(-1, 3, -1, -1).flip(1), places
         return results
 
 
-def keep_step_images(pipeline: list[Node], sizes: Sequence[int]) -> None:
-    """Edits a test pipeline so that it carries images of these sizes."""
+def keep_step_images(pipeline: list[Node], added: Node) -> None:
+    """Edits a test pipeline so that it carries what a model's steps look at."""
+    looks = (Look(**step['look']) for step in added['steps'].values())
+    views = sorted({tuple(look.view) for look in looks if look.encoder != OWN})
     pipeline[:] = [step for step in pipeline if type_name(step) != KeepStepImages.__name__]
-    if sizes:
-        pipeline.insert(1, dict(type=KeepStepImages.__name__, sizes=sorted(sizes)))
-        for pack in nodes_of_type(pipeline, 'PackDetInputs'):
-            pack['meta_keys'] = tuple(dict.fromkeys([*pack.get('meta_keys', USUAL_KEYS), KEY]))
+    if views:
+        pipeline.insert(1, dict(type=KeepStepImages.__name__, views=views))
+    for pack in nodes_of_type(pipeline, 'PackDetInputs'):
+        if views or 'meta_keys' in pack:
+            others = (key for key in pack.get('meta_keys', USUAL_KEYS) if key != KEY)
+            pack['meta_keys'] = (*others, *[KEY] * bool(views))
 
 
-def step_images(samples: Sequence[DetDataSample], size: int, device: torch.device) -> Tensor:
-    """(B, 3, size, size) RGB bytes, flipped as the base's input is."""
-    if any(size not in sample.get(KEY, ()) for sample in samples):
+def step_images(samples: Sequence[DetDataSample], view: View) -> list[tuple[Tensor, Tensor]]:
+    """Each image's (T, 3, size, size) RGB bytes and places, flipped as the base's input is."""
+    if any(view not in sample.get(KEY, ()) for sample in samples):
         raise InputError(
-            f"The test pipeline lacks dict(type='KeepStepImages', sizes=[{size}]), or {KEY!r} "
-            "among its meta_keys. Use the config in the result's folder, or none."
+            f"The test pipeline lacks dict(type='KeepStepImages', views=[{tuple(view)}]), or "
+            f"{KEY!r} among its meta_keys. Use the config in the result's folder, or none."
         )
-    images = [
-        sample.get(KEY)[size].flip(
-            FLIPPED_AXES[sample.flip_direction] if sample.get('flip') else []
-        )
-        for sample in samples
-    ]
-    return torch.stack(images).to(device, non_blocking=True)
+    found = []
+    for sample in samples:
+        tiles, places = sample.get(KEY)[view]
+        if sample.get('flip'):
+            direction = sample.flip_direction
+            tiles, places = (
+                tiles.flip(FLIPPED_AXES[direction]),
+                bbox_flip(places, (1, 1), direction),
+            )
+        found.append((tiles, places))
+    return found

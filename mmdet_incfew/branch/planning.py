@@ -12,11 +12,16 @@ from torchvision.ops import box_iou
 
 from ..core import ClassList
 from .loss import IGNORED, PADDING, Truth
-from .settings import Rivalry
+from .settings import Joining, Look, Rivalry
+from .tiles import resized_shapes
 
 Record = Mapping[str, Any]
-CELLS_A_BOX = 2  # Across a typical box of the smallest class.
+CELLS_A_BOX = 5  # Across a typical box of the smallest class, if it has the pixels.
+FEWEST_CELLS_A_BOX, MOST_ENLARGED = 2, 2  # For which an image is enlarged, up to so many times.
 FEWEST_CELLS, USUAL_CELLS, MOST_CELLS = 16, 20, 32
+TILED_FROM, TILE_CELLS = 44, 24  # An image that needs more cells than the first is cut into tiles.
+THOROUGH_ZOOM = 1.375
+JOINED_A_BOX, FEWEST_JOINED, MOST_JOINED = 6, 600, 6000
 PEAKS_A_BOX, FEWEST_PEAKS, MOST_PEAKS = 3, 100, 400
 OVERLAPPING_SHARE, FEWEST_OVERLAPS = 0.05, 2  # Of the rarer class's boxes.
 FEWEST_BACKGROUNDS = 200  # Images without a new class, or as many as there are with one.
@@ -31,13 +36,13 @@ class Lesson(NamedTuple):
     truth: Truth
 
     @classmethod
-    def of(cls, record: Record, labels: range, wanted: Sequence[int]) -> Lesson:
+    def of(cls, record: Record, labels: Sequence[int], wanted: Sequence[int]) -> Lesson:
         """Args:
         labels: The step's. Boxes of those that are not `wanted` are ignored.
         """
         own = [box for box in record['instances'] if box['bbox_label'] in labels]
         local = [
-            box['bbox_label'] - labels.start
+            labels.index(box['bbox_label'])
             if box['bbox_label'] in wanted and not box['ignore_flag']
             else IGNORED
             for box in own
@@ -53,7 +58,7 @@ class Lesson(NamedTuple):
 
 
 def lessons_of(
-    records: Iterable[Record], labels: range, wanted: Sequence[int], seed: int
+    records: Iterable[Record], labels: Sequence[int], wanted: Sequence[int], seed: int
 ) -> list[Lesson]:
     """Each image once, in an order in which any first few hold every class."""
     distinct = list({record['img_path']: record for record in reversed(list(records))}.values())
@@ -80,39 +85,83 @@ def hold_back(lessons: Sequence[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
     held = set(spare[:: -max(round(1 / HELD_SHARE), math.ceil(len(spare) / MOST_HELD))])
     if sum(bool(lessons[at].labels) for at in held) < FEWEST_HELD:
         held.clear()
-    return [each for at, each in enumerate(lessons) if at not in held], [
-        lessons[at] for at in sorted(held)
-    ]
+    kept = [each for at, each in enumerate(lessons) if at not in held]
+    return kept, [lessons[at] for at in sorted(held)]
 
 
-def choose_cells(lessons: Sequence[Lesson], cell: int, largest_side: float = math.inf) -> int:
+class Scale(NamedTuple):
+    """A map's side, and those of its tiles in the image's pixels, largest first."""
+
+    cells: int
+    tiles: tuple[int, ...] = ()
+
+
+def choose_scale(
+    lessons: Sequence[Lesson], cell: int, largest_side: float | None = None, thorough: bool = False
+) -> Scale:
     """Enough to resolve the smallest class, as far as the images have the pixels for it.
 
     Args:
-        cell: Its side in pixels.
-        largest_side: Of what the encoder can be shown.
+        cell: Its side in the encoder's pixels.
+        largest_side: Of the input, for maps that cannot be had of tiles.
     """
+    zoom = THOROUGH_ZOOM if thorough else 1
+    pixels = median(math.sqrt(each.record['width'] * each.record['height']) for each in lessons)
+    by_class = _box_sides(lessons) or [[1.0]]
+    usual = pixels * median(side for sides in by_class for side in sides)
+    finest = min(max(usual / FEWEST_CELLS_A_BOX, cell / MOST_ENLARGED), cell)
+    wanted = min(CELLS_A_BOX / max(min(map(median, by_class)), 1e-6), pixels / finest)
+    if wanted > TILED_FROM and not largest_side:
+        tiles = [TILE_CELLS * pixels / wanted / zoom]
+        # A box that is longer than the overlap may be cut in every tile.
+        longest = pixels * max(map(max, by_class))
+        while longest > tiles[0] * Look.overlap and 3 * tiles[0] < pixels:
+            tiles.insert(0, 2 * tiles[0])
+        return Scale(TILE_CELLS, tuple(map(round, tiles)))
+    cells = min(max(wanted, min(USUAL_CELLS, pixels / cell)), (largest_side or math.inf) / cell)
+    cells = zoom * min(max(cells, FEWEST_CELLS), MOST_CELLS)
+    return Scale(4 * round(cells / 4))  # In fours, so that more steps share a map.
+
+
+def _box_sides(lessons: Iterable[Lesson]) -> list[list[float]]:
+    """By class, in shares of the image's."""
     by_class = defaultdict(list)
     for lesson in lessons:
         boxes, labels = (column[0].tolist() for column in lesson.truth)
         for (x1, y1, x2, y2), label in zip(boxes, labels, strict=True):
             by_class[label].append(math.sqrt((x2 - x1) * (y2 - y1)))
-    smallest = min(median(sides) for label, sides in by_class.items() if label >= 0)
-    pixels = median(math.sqrt(each.record['width'] * each.record['height']) for each in lessons)
-    wanted = max(CELLS_A_BOX / max(smallest, 1e-6), USUAL_CELLS)
-    cells = min(wanted, min(pixels, largest_side) / cell, MOST_CELLS)
-    return max(4 * round(cells / 4), FEWEST_CELLS)  # In fours, so that more steps share a map.
+    return [sides for label, sides in by_class.items() if label >= 0]
+
+
+def tiles_an_image(records: Sequence[Record], look: Look) -> float:
+    """On average, with the whole as one."""
+    if not look.tiles:
+        return 1
+    size, stride, _ = look.view
+    shapes = (
+        s for each in records for s in resized_shapes(look.view, each['height'], each['width'])
+    )
+    return sum(math.prod((n - size) // stride + 1 for n in shape) for shape in shapes) / len(
+        records
+    )
 
 
 def choose_peaks(lessons: Sequence[Lesson]) -> int:
-    busiest = max(len(lesson.labels) for lesson in lessons)
-    return min(max(PEAKS_A_BOX * busiest, FEWEST_PEAKS), MOST_PEAKS)
+    return min(max(PEAKS_A_BOX * _busiest(lessons), FEWEST_PEAKS), MOST_PEAKS)
+
+
+def choose_joining(lessons: Sequence[Lesson]) -> Joining:
+    return Joining(min(max(JOINED_A_BOX * _busiest(lessons), FEWEST_JOINED), MOST_JOINED))
+
+
+def _busiest(lessons: Sequence[Lesson]) -> int:
+    return max(len(lesson.labels) for lesson in lessons)
 
 
 def overlapping_classes(
-    lessons: Sequence[Lesson], classes: ClassList, first_new: int
+    lessons: Sequence[Lesson], classes: ClassList, own: Sequence[int]
 ) -> tuple[tuple[str, ...], ...]:
-    """Pairs with a new class that the labels often give to one object."""
+    """Pairs with one of the `own` classes that the labels often give to one object."""
     boxes: Counter[int] = Counter()
     pairs: Counter[tuple[int, int]] = Counter()
     for instances in (lesson.record['instances'] for lesson in lessons):
@@ -125,6 +174,6 @@ def overlapping_classes(
     return tuple(
         (classes[a], classes[b])
         for (a, b), count in sorted(pairs.items())
-        if b >= first_new
+        if (a in own or b in own)
         and count >= max(OVERLAPPING_SHARE * min(boxes[a], boxes[b]), FEWEST_OVERLAPS)
     )

@@ -37,9 +37,8 @@ def set_prior(step: Step, counts: Tensor, coverage: float = 1.0) -> None:
     weights = prior[f'{kind}, one shot'].lerp(
         prior[f'{kind}, ten shots'], counts.log10().clamp(0, 1)[:, None]
     )
-    scarcity = ((PLENTY_OF_BOXES / counts).log() / math.log(PLENTY_OF_BOXES / FEW_BOXES)).clamp(
-        0, 1
-    )
+    scarcity = (PLENTY_OF_BOXES / counts).log() / math.log(PLENTY_OF_BOXES / FEW_BOXES)
+    scarcity = scarcity.clamp(0, 1)
     if step.head:
         reliance = scarcity * min(coverage / GOOD_COVERAGE, 1)
         # The fewer other classes a head has seen, the more it takes for its own.

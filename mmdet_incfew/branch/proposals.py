@@ -58,6 +58,13 @@ def padded_proposals(run: BaseRun, limits: ProposalLimits) -> Proposals:
     return Proposals((boxes / run.input_sides[:, None]).clamp(0, 1), *others)
 
 
+def for_proposing(test_cfg: Any, limits: ProposalLimits) -> Any:
+    loose = copy.deepcopy(test_cfg)
+    keep_weak_boxes(loose, limits.weakest, limits)
+    loose.nms.class_agnostic, loose.nms_pre = True, limits.before_nms
+    return loose
+
+
 def keep_weak_boxes(test_cfg: Node, weakest: float, limits: ProposalLimits) -> None:
     for key in test_cfg.keys() & {'score_thr', 'conf_thr'}:
         test_cfg[key] = weakest
@@ -70,20 +77,20 @@ def _plain(run: BaseRun, boxes: Tensor, scores: Tensor) -> Proposals:
     return Proposals(boxes, scores, ones, ones, features)
 
 
-def _judged(run: BaseRun, regions: list[InstanceData]) -> list[Proposals]:
+def judged(
+    head: Any, boxes: Tensor, scores: Tensor, logits: Tensor, deltas: Tensor, features: Tensor
+) -> Proposals:
     """Each region moves as the RoI head would move it, on average over its classes."""
-    logits, deltas = run.calls['roi_head.bbox_head'].output
-    boxes = run.detector.roi_head.bbox_head.bbox_coder.decode(
-        torch.cat([each.bboxes for each in regions]), deltas.unflatten(1, (-1, 4)).mean(dim=1)
-    )
+    boxes = head.bbox_coder.decode(boxes, deltas.unflatten(1, (-1, 4)).mean(dim=1))
     shares = logits.softmax(dim=1)
-    columns = (
-        boxes,
-        torch.cat([each.scores for each in regions]),
-        1 - shares[:, -1],
-        1 - shares[:, :-1].amax(dim=1),
-        run.calls['roi_head.bbox_head.fc_cls'].input,
-    )
+    return Proposals(boxes, scores, 1 - shares[:, -1], 1 - shares[:, :-1].amax(dim=1), features)
+
+
+def _judged(run: BaseRun, regions: list[InstanceData]) -> list[Proposals]:
+    boxes, scores = (torch.cat([each[key] for each in regions]) for key in ('bboxes', 'scores'))
+    logits, deltas = run.calls['roi_head.bbox_head'].output
+    features = run.calls['roi_head.bbox_head.fc_cls'].input
+    columns = judged(run.detector.roi_head.bbox_head, boxes, scores, logits, deltas, features)
     counts = list(map(len, regions))
     return [Proposals(*image) for image in zip(*(c.split(counts) for c in columns), strict=True)]
 
@@ -91,9 +98,7 @@ def _judged(run: BaseRun, regions: list[InstanceData]) -> list[Proposals]:
 def _weakest(run: BaseRun, metas: list[Node], limits: ProposalLimits) -> list[InstanceData]:
     head: Any = run.detector.bbox_head
     outputs = run.calls['bbox_head'].output
-    loose = copy.deepcopy(head.test_cfg)
-    keep_weak_boxes(loose, limits.weakest, limits)
-    loose.nms.class_agnostic, loose.nms_pre = True, limits.before_nms
+    loose = for_proposing(head.test_cfg, limits)
     if isinstance(head, YOLOV3Head):
         (levels,) = head(run.levels)  # Again, since its `predict` writes over what it read.
         outputs = ([_objectness_as_class(level, head.num_attrib) for level in levels],)

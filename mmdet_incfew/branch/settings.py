@@ -3,10 +3,18 @@
 So a default here may change, and no stored step does.
 """
 
-from dataclasses import asdict, dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from ..core.config_tree import Node
+
+
+class View(NamedTuple):
+    """All of a `Look` that decides which pixels its encoder gets."""
+
+    size: int
+    stride: int
+    tiles: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,8 @@ class Look:
         blocks: Its blocks that are read, deepest first.
         template_width: How many of the first channels templates are made of.
         finer_weight: With the base's own maps, the length of all but the deepest.
+        tiles: The sides of the tiles that it sees too, in the image's pixels, largest first.
+        overlap: The share of a tile that its neighbour has too.
     """
 
     encoder: str
@@ -27,6 +37,12 @@ class Look:
     width: int
     template_width: int
     finer_weight: float = 0.6
+    tiles: tuple[int, ...] = ()
+    overlap: float = 0.25
+
+    @property
+    def view(self) -> View:
+        return View(self.size, round(self.size * (1 - self.overlap)), tuple(self.tiles))
 
 
 @dataclass(frozen=True)
@@ -89,7 +105,8 @@ class Rivalry:
 
     Attributes:
         overrules: Whether this step's classes and earlier ones do so. Its own always do.
-        sure: From this score on a box beats any of the base's, which has never seen its class.
+        sure, sure_of_one_shot: From this score on a box beats any of the base's, which has never
+            seen its class. The first holds from ten shots.
         loser_cap: The most that a loser keeps.
         overlapping: Pairs of classes that share objects in the training labels, and so are exempt.
     """
@@ -97,35 +114,77 @@ class Rivalry:
     overrules: bool
     overlapping: tuple[tuple[str, ...], ...] = ()
     iou: float = 0.5
-    sure: float = 0.5
+    sure: float = 0.4
+    sure_of_one_shot: float = 0.6
     loser_cap: float = 0.25
+
+
+@dataclass(frozen=True)
+class Joining:
+    """How the boxes of an image's tiles become one list.
+
+    Attributes:
+        most: Boxes in an image.
+        edge, smallest: In cells. A box so near to an inner edge is cut, and one so small is for a
+            finer tile to find. Either keeps the `doubtful` share of its score.
+        inside: A doubtful box goes if this share of it lies in a better one.
+    """
+
+    most: int
+    edge: float = 0.25
+    smallest: float = 2.0
+    doubtful: float = 0.3
+    inside: float = 0.7
 
 
 @dataclass(frozen=True)
 class StepSettings:
     """Attributes:
+    classes: One for each output. None stands for a class that was removed.
     head: None for a step that did not train.
     proposals: None unless the base proposes boxes too.
-    peaks: How many of the head's boxes in an image get a second look.
+    peaks: How many of the head's boxes in an image or tile get a second look.
     finalists: How many pairs of a box and a class go into NMS.
+    origin: When and from how much data it was made. This alone shapes no output.
     """
 
-    new_classes: tuple[str, ...]
+    classes: tuple[str | None, ...]
     look: Look
     head: HeadShape | None
     proposals: ProposalLimits | None
     rivalry: Rivalry
+    joining: Joining | None = None
     judging: Judging = Judging()
     peaks: int = 100
     finalists: int = 200
     score_thr: float = 0.005
+    origin: Node = field(default_factory=dict)
+    kind: str = 'finder'
 
-    @classmethod
-    def from_config(cls, node: Node) -> Self:
-        kinds = dict(look=Look, head=HeadShape, proposals=ProposalLimits)
-        kinds |= dict(rivalry=Rivalry, judging=Judging)
-        parts = {key: node[key] and kind(**node[key]) for key, kind in kinds.items()}
-        return cls(**{**node, **parts})
 
-    def config(self) -> Node:
-        return asdict(self)
+@dataclass(frozen=True)
+class ReviewSettings:
+    """Attributes:
+    examples: How many false and how many true boxes of a class it remembers.
+    near: Up to this cosine with a false alarm, a box keeps its score.
+    steepness: How fast its logit falls beyond that.
+    """
+
+    classes: tuple[str | None, ...]
+    look: Look
+    examples: int = 96
+    centring: float = 0.7
+    near: float = 0.4
+    steepness: float = 20.0
+    origin: Node = field(default_factory=dict)
+    kind: str = 'review'
+
+
+PARTS = dict(look=Look, head=HeadShape, proposals=ProposalLimits)
+PARTS |= dict(rivalry=Rivalry, joining=Joining, judging=Judging)
+
+
+def settings_of(node: Node) -> Any:
+    """The `StepSettings` or `ReviewSettings` that `asdict` made a config of."""
+    parts = {key: kind(**node[key]) for key, kind in PARTS.items() if node.get(key)}
+    return (ReviewSettings if node['kind'] == 'review' else StepSettings)(**{**node, **parts})

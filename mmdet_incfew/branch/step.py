@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..core.detections import Detections
+from ..core.detections import HIDDEN, Detections
 from .boxes import take
 from .evidence import (
     EVIDENCE,
@@ -43,8 +43,10 @@ class Step(nn.Module):
         ranking, scoring: (2, C, E) weights of the evidence: to choose boxes, and for their scores.
         scarcity: (C,) 1 for a class of few boxes, falling to 0 for one with plenty.
         reliance: (C,) how far the base's proposals count.
+        repeats: Whether the model had one of these classes before.
     """
 
+    repeats = False
     ranking: Tensor
     scoring: Tensor
     scarcity: Tensor
@@ -52,7 +54,7 @@ class Step(nn.Module):
 
     def __init__(self, settings: StepSettings, roi_width: int) -> None:
         super().__init__()
-        self.settings, look, count = settings, settings.look, len(settings.new_classes)
+        self.settings, look, count = settings, settings.look, len(settings.classes)
         self.head = settings.head and Head(look.width, count, settings.head)
         self.templates = CentredTemplates(count, look.template_width)
         has_rois = settings.proposals and roi_width
@@ -63,10 +65,10 @@ class Step(nn.Module):
             self.register_buffer(name, torch.zeros(count))
 
     def forward(self, sight: Sight) -> Detections:
-        """(B, K) boxes in shares of the sides. Those that are not to be shown score -1."""
+        """(B, K) boxes in shares of the sides. Those that are not to be shown are `HIDDEN`."""
         found = self.finalists(self.candidates(sight))
         scores = self.logits(found).sigmoid()
-        return Detections(found.boxes, torch.where(found.kept, scores, -1), found.labels)
+        return Detections(found.boxes, torch.where(found.kept, scores, HIDDEN), found.labels)
 
     def candidates(self, sight: Sight) -> Candidates:
         settings, head, proposals = self.settings, self.head, sight.proposals
@@ -100,6 +102,5 @@ class Step(nn.Module):
         return found._replace(kept=found.kept & (found.offsets > NEVER))
 
     def logits(self, found: Finalists) -> Tensor:
-        return (found.evidence * self.scoring[found.sources, found.labels]).sum(
-            dim=2
-        ) + found.offsets
+        weights = self.scoring[found.sources, found.labels]
+        return (found.evidence * weights).sum(dim=2) + found.offsets

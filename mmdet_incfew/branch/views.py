@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .boxes import area, cell_centres
+from .boxes import area, cell_centres, centres, sides
+from .head import in_training_quickly
 from .loss import PADDING, Truth
 from .planning import Lesson
 
@@ -20,6 +21,7 @@ STRETCH, OVERHANG = 0.14, 0.1
 LEAST_LEFT = 0.3  # Of a box's area, for it to count.
 DROPPED_CHANNELS = 0.1
 MIRRORED, MORE_VIEWS, MOST_AN_IMAGE = 16, 100, 20
+THOROUGH_REPEATS = 3
 GREY = (114, 114, 114)
 
 
@@ -37,6 +39,11 @@ class Windows(NamedTuple):
         halves = ((low + high + zoom * (high - low)) / 2 + STRETCH * stretch).exp()
         return cls(halves, place * ((1 - halves).abs() + OVERHANG))
 
+    @classmethod
+    def at(cls, places: Tensor) -> Windows:
+        """From (B, 4) corners in shares of the image's sides."""
+        return cls(sides(places), 2 * centres(places) - 1)
+
     def truth(self, truth: Truth) -> Truth:
         spans, shifts = (each[:, None, None] for each in self)
         corners = ((2 * truth.boxes.unflatten(2, (2, 2)) - 1 - shifts) / spans + 1) / 2
@@ -53,36 +60,42 @@ class Windows(NamedTuple):
 
     def image(self, pixels: np.ndarray) -> np.ndarray:
         """Through the first window, at the same size."""
-        sides, spans, shifts = np.array(pixels.shape[1::-1]), *(each[0].numpy() for each in self)
-        matrix = np.column_stack([np.diag(spans), (sides * (1 - spans + shifts) + spans - 1) / 2])
+        size, spans, shifts = np.array(pixels.shape[1::-1]), *(each[0].numpy() for each in self)
+        matrix = np.column_stack([np.diag(spans), (size * (1 - spans + shifts) + spans - 1) / 2])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(pixels, matrix, sides.tolist(), flags=flags, borderValue=GREY)
+        return cv2.warpAffine(pixels, matrix, size.tolist(), flags=flags, borderValue=GREY)
 
 
 MIRROR = Windows(torch.tensor([[-1.0, 1.0]]), torch.zeros(1, 2))
 
 
-def count_views(images: int, cheap: bool) -> int:
-    """The images themselves included. A `cheap` encoder sees each once more."""
-    return images + min(images, MIRRORED) + min(MOST_AN_IMAGE * images, MORE_VIEWS) + cheap * images
+def repeats_for(cheap_encoder: bool, thorough: bool) -> int:
+    return THOROUGH_REPEATS if thorough else int(cheap_encoder)
+
+
+def count_views(images: int, repeats: int, tiles: float = 1) -> int:
+    """The images themselves included.
+
+    Args:
+        repeats: How many more there are of each image.
+        tiles: Of an image. The more it has, the less it needs other views.
+    """
+    extra = min(images, MIRRORED) + min(MOST_AN_IMAGE * images, MORE_VIEWS)
+    return (1 + repeats) * images + math.ceil(extra / math.sqrt(tiles))
 
 
 def more_views(
-    lessons: Sequence[Lesson], most: int | None, cheap: bool, seed: int
+    lessons: Sequence[Lesson], count: int, seed: int
 ) -> tuple[list[Lesson], list[Lesson]]:
     """The first few images mirrored, which are always needed, and others through random windows."""
-    count = count_views(len(lessons), cheap) - len(lessons)
-    count = max(count if most is None else min(count, most), 1)
+    count = max(count, 1)
     mirrored = [_through(lesson, MIRROR) for lesson in lessons[: min(count, MIRRORED)]]
     draws = torch.rand(count - len(mirrored), 1, 6, generator=torch.Generator().manual_seed(seed))
     others = []
     for lesson, uniform in zip(cycle(lessons), draws):
         spans, shifts = Windows.drawn(uniform[:, :5], IMAGE_SPANS)
-        others.append(
-            _through(
-                lesson, Windows(spans * MIRROR.spans if uniform[0, 5] < 0.5 else spans, shifts)
-            )
-        )
+        spans = spans * MIRROR.spans if uniform[0, 5] < 0.5 else spans
+        others.append(_through(lesson, Windows(spans, shifts)))
     return mirrored, others
 
 
@@ -101,4 +114,5 @@ def shaken(project: nn.Module, maps: Tensor, truth: Truth) -> tuple[Tensor, Trut
     """Drops channels, projects the maps, and then warps them, which costs less in that order."""
     kept = torch.rand_like(maps[:, :1, :1]) > DROPPED_CHANNELS
     windows = Windows.drawn(torch.rand(len(maps), 5, device=maps.device), MAP_SPANS)
-    return windows.maps(project(maps * kept / (1 - DROPPED_CHANNELS))), windows.truth(truth)
+    projected = in_training_quickly(project, maps * (kept / (1 - DROPPED_CHANNELS)))
+    return windows.maps(projected), windows.truth(truth)

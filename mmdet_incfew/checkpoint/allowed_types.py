@@ -41,7 +41,8 @@ IMAGE_STEPS = (
     *('CenterCrop', 'Pad', 'RandomCenterCropPad', 'Normalize', 'RandomFlip'),
     *('KeepStepImages', 'LoadEmptyAnnotations', 'PackDetInputs'),
 )
-CLASS_NAMES = ('base_classes', 'new_classes', 'overlapping')  # Only our steps read these.
+# Only our steps read these.
+FREE_TEXT = ('base_classes', 'classes', 'overlapping', 'version')
 REGISTRIES = (registry.MODELS, registry.TASK_UTILS, registry.TRANSFORMS)
 OPENMMLAB = ('mmdet.', 'mmcv.', 'mmengine.', 'mmdet_incfew.', 'torch.nn.')
 # They say where other weights and the training images were, and can make a loader import code.
@@ -72,7 +73,7 @@ def _refused(node: Node) -> Iterator[Any]:
         elif key == 'teacher_config':  # A file that the detector would run.
             yield type_name(node)
         # `TimmEncoder` checks its own name.
-        elif key not in CLASS_NAMES and (key != 'encoder' or not isinstance(value, str)):
+        elif key not in FREE_TEXT and (key != 'encoder' or not isinstance(value, str)):
             yield from filter(_could_be_a_type, _strings(value))
 
 

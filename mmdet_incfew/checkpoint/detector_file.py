@@ -82,8 +82,8 @@ class DetectorFile:
         schedule = {key: loop[key] for key in SCHEDULE_KEYS if isinstance(loop.get(key), int)}
         return cls(checkpoint, classes, model, pipeline, schedule, self_contained=not config)
 
-    def save(self, path: Path, replacing: Replacing = files.replacing) -> None:
-        """Writes the weights, and a config with no data path and the fewest of our modules."""
+    def config_text(self, imports_us: bool = False) -> str:
+        """A config with no data path and the fewest of our modules."""
         model = copy.deepcopy(self.model)
         for node in walk(model):
             if type_name(node) in STOCK_TWINS:
@@ -99,8 +99,12 @@ class DetectorFile:
             visualizer=dict(type='DetLocalVisualizer', name='visualizer'),
             base_schedule=self.schedule,
         )
+        imports = dict(custom_imports=dict(imports=['mmdet_incfew'])) if imports_us else {}
+        return config_text(imports | cfg)
+
+    def save(self, path: Path, replacing: Replacing = files.replacing) -> None:
         meta = dict(
-            cfg=config_text(cfg),
+            cfg=self.config_text(),
             dataset_meta=dict(classes=self.classes.names),
             **history_meta(self.checkpoint.history or [self.classes], self.checkpoint.format or 1),
         )

@@ -24,18 +24,17 @@ def fit_weights(
     """
     fresh = model.state_dict()
     stored = {key: value for key, value in checkpoint.weights.items() if _is_weight(key)}
-    if checkpoint.classes and checkpoint.classes != classes:
-        if inherit := getattr(model, 'inherit', None):
-            stored = inherit(stored, fresh, len(checkpoint.classes))
-        elif (stuck := heads_that_cannot_grow(model)) or not layouts_by_key(model, fresh):
+    if inherit := getattr(model, 'inherit', None):
+        stored = inherit(checkpoint, stored, fresh)
+    elif checkpoint.classes and checkpoint.classes != classes:
+        if (stuck := heads_that_cannot_grow(model)) or not layouts_by_key(model, fresh):
             raise InputError(
                 f'The classes differ from those of {checkpoint.path}, and its '
                 f'{" or ".join(stuck) or type(model).__name__} cannot grow. These heads can: '
                 f'{", ".join(HEADS)}.'
             )
-        else:
-            sources = classes.positions_in(checkpoint.classes)
-            stored = _grow_rows(stored, model, sources, len(checkpoint.classes))
+        sources = classes.positions_in(checkpoint.classes)
+        stored = _grow_rows(stored, model, sources, len(checkpoint.classes))
     neutral: dict[str, Tensor] = {}
     for name, module in model.named_modules():
         own_keys = module.state_dict(prefix=f'{name}.') if _starts_neutral(module) else {}

@@ -19,6 +19,11 @@ def name_key(name: str) -> str:
     return re.sub(r'(?<=[^\W_])[_-](?=[^\W_])', ' ', spelling(plain))
 
 
+def check_name(name: str) -> None:
+    if any(unicodedata.category(letter) == 'Cc' for letter in name.strip()):
+        raise InputError(f'The class name {name!r} holds control characters. Rename it.')
+
+
 class ClassList:
     """An ordered list of distinct class names, compared without regard to case or spacing.
 

@@ -5,6 +5,8 @@ import torch
 from torch import Tensor
 from torchvision.ops import clip_boxes_to_image
 
+HIDDEN = -1.0  # The score of padding.
+
 
 class Detections(NamedTuple):
     """One image's (N, 4) corner boxes, (N,) scores and (N,) labels, or a padded batch's."""

@@ -107,7 +107,7 @@ def read_pixels(path: Location, as_stored: bool = False) -> np.ndarray:
     """(H, W, 3) bytes, blue first: as the image is displayed, or without its EXIF turn."""
     with opened_image(path) as image:
         if image.format == 'AVIF' or image.mode in ('F', 'I'):  # OpenCV misses a turn, or fails.
-            return _from_pillow(image, as_stored)
+            return from_pillow(image, as_stored)
         content = Path(path).read_bytes()
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | as_stored * cv2.IMREAD_IGNORE_ORIENTATION
     try:
@@ -130,12 +130,12 @@ def _nearly_whole(path: Location, jpeg: bytes, as_stored: bool) -> np.ndarray:
     last_row = (image.height - 1) // JPEG_BLOCK * JPEG_BLOCK
     if (np.asarray(image)[max(last_row - JPEG_BLOCK, 0) : last_row, -4:] == JPEG_FILL).all():
         raise damaged(path)
-    return _from_pillow(image, as_stored)
+    return from_pillow(image, as_stored)
 
 
-def _from_pillow(image: Image.Image, as_stored: bool) -> np.ndarray:
+def from_pillow(image: Image.Image, as_stored: bool = False) -> np.ndarray:
     image = image if as_stored else ImageOps.exif_transpose(image)
-    if image.mode in ('F', 'I'):
+    if image.mode.startswith(('F', 'I')):
         image = Image.fromarray(_in_8_bits(np.asarray(image)))
     return np.asarray(image.convert('RGB'))[..., ::-1].copy()
 

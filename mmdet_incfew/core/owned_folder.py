@@ -121,6 +121,10 @@ class OwnedFolder:
             self._record(name := self._name(file), content := digest(partial))
         self._digests[name] = {content}
 
+    def write(self, name: str, text: str) -> None:
+        with self.replacing(self.path / name) as partial:
+            partial.write_text(text, 'utf-8', 'backslashreplace')
+
     def claim(self, patterns: Iterable[str]) -> None:
         """Makes ours whatever a library is about to write under these names."""
         for pattern in patterns:

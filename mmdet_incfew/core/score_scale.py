@@ -45,7 +45,8 @@ class ScoreScale(nn.Module):
             for each in (ours, self.ranked[:, -1])
         )
         values = mixed.T.clamp(0, 1).contiguous()
-        above = torch.searchsorted(ours, values).clamp(1, RANKS + 1)
+        above = (ours[:, None] < values[..., None]).sum(dim=2)  # ONNX has no sorted search.
+        above = above.clamp(1, RANKS + 1)
         low, high = ours.gather(1, above - 1), ours.gather(1, above)
         share = (values - low) / (high - low).clamp(min=1e-12)
         return theirs.gather(1, above - 1).lerp(theirs.gather(1, above), share).T

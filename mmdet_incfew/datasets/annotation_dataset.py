@@ -27,6 +27,7 @@ class AnnotationDataset(NamedDataset):
         max_images: Take at most this many, evenly spaced.
         without: Paths of images to leave out.
         keep_unlabelled: Take images that no label file covers, as background.
+        bare: Take the images alone, without any box.
     """
 
     def __init__(
@@ -38,11 +39,12 @@ class AnnotationDataset(NamedDataset):
         max_images: int | None = None,
         without: Collection[str] = (),
         keep_unlabelled: bool = False,
+        bare: bool = False,
         **kwargs: Any,
     ) -> None:
         names = [ann_file] if isinstance(ann_file, str | Path) else ann_file
         self.ann_files = [Path(data_root or '', name).expanduser() for name in names]
-        self.max_images, self.keep_unlabelled = max_images, keep_unlabelled
+        self.max_images, self.keep_unlabelled, self.bare = max_images, keep_unlabelled or bare, bare
         self.without = set(map(os.path.abspath, without))
         super().__init__(
             ann_file=str(self.ann_files[0].absolute()),
@@ -61,6 +63,8 @@ class AnnotationDataset(NamedDataset):
             found.records = [
                 found.records[i * count // self.max_images] for i in range(self.max_images)
             ]
+        for record in found.records if self.bare else ():
+            record['instances'] = []
         others = relabel(found.records, found.classes, self.settle_classes(found.classes))
         boxes = sum(len(record['instances']) for record in found.records)
         summary = (

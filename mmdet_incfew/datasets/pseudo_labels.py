@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -39,6 +39,8 @@ class PseudoLabelDataset(LabelWrapper):
         score_thr: Weaker detections are not considered.
         nms_iou: The IoU threshold of the old model's NMS.
         batch_size: For the old model. Defaults to what suits the device.
+        ignore_thr: Detections from this score up to `score_thr` are added as ignored boxes.
+        labelled: Classes whose every object has a true box, and which so get no more.
     """
 
     def __init__(
@@ -51,6 +53,8 @@ class PseudoLabelDataset(LabelWrapper):
         score_thr: float = 0.3,
         nms_iou: float = 0.45,
         batch_size: int | None = None,
+        ignore_thr: float | None = None,
+        labelled: Sequence[str] | str = (),
         **kwargs: Any,
     ) -> None:
         if not old_model:
@@ -61,13 +65,19 @@ class PseudoLabelDataset(LabelWrapper):
             raise InputError(
                 "PseudoLabelDataset's thresholds are shares, such as 0.5, not percent."
             )
-        self._old = Predictor(old_model, old_config, score_thr, nms_iou, batch_size)
+        self.score_thr, self.labelled = score_thr, ClassList(labelled)
+        lowest = min(score_thr, ignore_thr or 1)
+        self._old = Predictor(old_model, old_config, lowest, nms_iou, batch_size)
         super().__init__(dataset, **kwargs)
 
     def edit(self, records: list[Record], classes: ClassList) -> list[Record]:
         old = self.__dict__.pop('_old')  # Neither workers nor the GPU should keep the old model.
         relabel(records, classes, self.settle_classes(classes_with_old(classes, old.classes)))
         labels = old.classes.positions_in(self.classes)
+        labels = [
+            None if name in self.labelled else at
+            for name, at in zip(old.classes, labels, strict=True)
+        ]
         kept: Counter[int] = Counter()
         dropped: Counter[int] = Counter()
         found = detect_once(old, records, 'Labelling with the old model')
@@ -76,7 +86,7 @@ class PseudoLabelDataset(LabelWrapper):
                 part = slice(start, start + IMAGES_AT_ONCE)
                 for record, box, keep in self._select(records[part], found[part], labels):
                     record['instances' if keep else 'dropped_instances'].append(box)
-                    (kept if keep else dropped)[box['bbox_label']] += 1
+                    (kept if keep else dropped)[box['bbox_label']] += not box['ignore_flag']
         rows = [(self.classes[i], kept[i], dropped[i]) for i in labels if i is not None]
         rows.append(('all', kept.total(), dropped.total()))
         print_log(
@@ -100,5 +110,6 @@ class PseudoLabelDataset(LabelWrapper):
         columns = (*joined, keeps, torch.repeat_interleave(counts[:, 0]))
         for box, score, label, keep, image in zip(*(c.tolist() for c in columns), strict=True):
             if labels[label] is not None:
-                instance = dict(bbox=box, bbox_label=labels[label], ignore_flag=0, score=score)
+                unsure = int(score < self.score_thr)
+                instance = dict(bbox=box, bbox_label=labels[label], ignore_flag=unsure, score=score)
                 yield records[image], instance, keep

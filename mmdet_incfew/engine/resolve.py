@@ -142,7 +142,7 @@ def _plan_classes(
         return task.split_classes(known)
     classes, pseudo_labelled = resolve_data.classes_after_pseudo_labels(cfg)
     known = known or pseudo_labelled
-    if known and classes and (classes != known or pseudo_labelled):
+    if known and classes and (classes != known or pseudo_labelled or cfg.get('branch')):
         return classes, classes - known
     return (classes, old_model.history[-1]) if old_model and old_model.history[1:] else None
 

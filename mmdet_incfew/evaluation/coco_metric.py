@@ -29,29 +29,33 @@ class OldNewCocoMetric(OldNewMetric):
         return 'COCO box AP, IoU 0.5 to 0.95, up to 100 detections an image'
 
     def figures(self, results: list[ImageResult], num_classes: int) -> dict[str, ByClass]:
-        truths: list[dict[str, Any]] = []
-        detections = []
-        for image_id, image in enumerate(results):
-            truths += _annotations(image_id, image.true, iscrowd=0)
-            truths += _annotations(image_id, image.ignored, iscrowd=1)
-            scored = zip(_annotations(image_id, image.found), image.scores.tolist(), strict=True)
-            detections += [dict(box, score=score) for box, score in scored]
-        with redirect_stdout(StringIO()):
-            evaluation = COCOeval(
-                _index(truths, len(results), num_classes),
-                _index(detections, len(results), num_classes),
-                'bbox',
-            )
-            # One size range and one limit: a quarter of the default work.
-            evaluation.params.areaRng = evaluation.params.areaRng[:1]
-            evaluation.params.maxDets = [100]
-            evaluation.evaluate()
-            evaluation.accumulate()
-        precision = evaluation.eval['precision'][..., 0, 0]  # (thresholds, recalls, classes)
-        return {
-            name: [ap if ap >= 0 else None for ap in precision[rows].mean(axis=(0, 1)).tolist()]
-            for name, rows in THRESHOLDS.items()
-        }
+        return coco_figures(results, num_classes)
+
+
+def coco_figures(results: list[ImageResult], num_classes: int) -> dict[str, ByClass]:
+    truths: list[dict[str, Any]] = []
+    detections = []
+    for image_id, image in enumerate(results):
+        truths += _annotations(image_id, image.true, iscrowd=0)
+        truths += _annotations(image_id, image.ignored, iscrowd=1)
+        scored = zip(_annotations(image_id, image.found), image.scores.tolist(), strict=True)
+        detections += [dict(box, score=score) for box, score in scored]
+    with redirect_stdout(StringIO()):
+        evaluation = COCOeval(
+            _index(truths, len(results), num_classes),
+            _index(detections, len(results), num_classes),
+            'bbox',
+        )
+        # One size range and one limit: a quarter of the default work.
+        evaluation.params.areaRng = evaluation.params.areaRng[:1]
+        evaluation.params.maxDets = [100]
+        evaluation.evaluate()
+        evaluation.accumulate()
+    precision = evaluation.eval['precision'][..., 0, 0]  # (thresholds, recalls, classes)
+    return {
+        name: [ap if ap >= 0 else None for ap in precision[rows].mean(axis=(0, 1)).tolist()]
+        for name, rows in THRESHOLDS.items()
+    }
 
 
 def _annotations(image_id: int, boxes: Boxes, **fields: int) -> Iterator[dict[str, Any]]:

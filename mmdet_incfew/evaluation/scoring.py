@@ -14,13 +14,24 @@ Curve = dict[str, Any]
 
 
 def score_detections(
-    records: Sequence[Mapping[str, Any]], detections: Iterable[Detections], classes: ClassList
+    records: Sequence[Mapping[str, Any]],
+    detections: Iterable[Detections],
+    classes: ClassList,
+    iou_thr: float = 0.5,
 ) -> dict[str, Curve]:
-    """11-point `ap`, `recall` and `precision` at IoU 0.5, for each class that has a true box.
+    """11-point `ap`, `recall` and `precision`, for each class that has a true box.
 
     Records and detections both label by `classes`.
     """
-    results = [
+    results = image_results(records, detections)
+    curves = voc_curves(results, len(classes), iou_thr, eval_mode='11points')
+    return {name: curve for name, curve in zip(classes, curves, strict=True) if curve['num_gts']}
+
+
+def image_results(
+    records: Sequence[Mapping[str, Any]], detections: Iterable[Detections]
+) -> list[ImageResult]:
+    return [
         ImageResult(
             _boxes(record, ignored=0),
             _boxes(record, ignored=1),
@@ -30,8 +41,6 @@ def score_detections(
         )
         for record, found in zip(records, detections, strict=True)
     ]
-    curves = voc_curves(results, len(classes), iou_thr=0.5, eval_mode='11points')
-    return {name: curve for name, curve in zip(classes, curves, strict=True) if curve['num_gts']}
 
 
 def _boxes(record: Mapping[str, Any], ignored: int) -> Boxes:

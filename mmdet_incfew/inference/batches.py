@@ -12,6 +12,8 @@ from mmdet.models import BaseDetector
 from mmdet.structures import DetDataSample
 from mmengine.dataset import pseudo_collate
 
+from ..branch.pixels import KEY
+
 Sample = dict[str, Any]
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 8, 32
 WINDOW = 8  # Images are sorted into batches within a window of this many batches.
@@ -34,7 +36,13 @@ class BatchLimit:
 
     def fitting(self, sample: Sample) -> int:
         """How many such images make a batch."""
-        return min(max(int(self.pixels // sample['inputs'][0].numel()), 1), self.images)
+        return min(max(int(self.pixels // pixels_of(sample)), 1), self.images)
+
+
+def pixels_of(sample: Sample) -> int:
+    """Of the base's input, and of the steps' tiles."""
+    views = sample['data_samples'].get(KEY, {}).values()
+    return sample['inputs'][0].numel() + sum(tiles[1:, 0].numel() for tiles, _ in views)
 
 
 def predict_in_batches[Result](
@@ -107,7 +115,7 @@ def _run_within_memory(
         if len(samples) == 1:
             raise
     half = len(samples) // 2
-    limit.pixels = min(limit.pixels, half * samples[0]['inputs'][0].numel())
+    limit.pixels = min(limit.pixels, half * pixels_of(samples[0]))
     halves = samples[:half], samples[half:]
     return [result for part in halves for result in _run_within_memory(model, part, limit)]
 

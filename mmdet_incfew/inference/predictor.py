@@ -1,16 +1,18 @@
 """The one batched predictor."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
-from itertools import batched, product
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmcv.transforms import Compose
 from mmdet.models import BaseDetector
+from mmdet.structures import DetDataSample
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
@@ -23,17 +25,17 @@ from ..core.config_tree import additions, final_test_cfg
 from ..core.detections import Detections, clipped
 from ..core.precision import has_bfloat16
 from ..models.fast_inference import speed_up
-from .batches import Sample, predict_in_batches
+from .batches import Sample, pixels_of, predict_in_batches
 from .cache_keys import fingerprint
 from .image_loading import LOADING_KEYS, loading_as_labelled
 
-LOADED_AT_ONCE = 64
+LOADED_AT_ONCE, PIXELS_AT_ONCE = 64, 100_000_000
 Skip = Callable[[Any, InputError], None]
-Image = str | Path | Mapping[str, Any]
+Image = str | Path | np.ndarray | Mapping[str, Any]
 
 
 class Predictor:
-    """Runs any mmdet detector on image files.
+    """Runs any mmdet detector on image files, or on arrays with blue first.
 
     A result never depends on the other images. The model is built on first use.
 
@@ -88,41 +90,69 @@ class Predictor:
         with DefaultScope.overwrite_default_scope('mmdet'):
             return Compose(self._steps)
 
-    def predict(self, images: Sequence[Image], skip: Skip | None = None) -> Iterator[Detections]:
-        """Yields the detections for each path or dataset record, in order and in its pixels.
+    def predict(self, images: Iterable[Image], skip: Skip | None = None) -> Iterator[Detections]:
+        """Yields the detections for each path, array or dataset record, in order and in its pixels.
 
         Args:
             skip: Is told of each image that cannot be read, which then gets no result.
         """
-        if images:
-            samples = self._load(images, self.pipeline, skip)
-            yield from predict_in_batches(self.model, samples, self._tidy, self.batch_size)
+        return self._run(images, skip, lambda sample: _boxes_of(self._tidy(sample)))
 
-    def _load(
-        self, images: Sequence[Image], pipeline: Compose, skip: Skip | None
-    ) -> Iterator[Sample]:
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for some in batched(images, LOADED_AT_ONCE):
-                loads = [pool.submit(pipeline, image_record(image)) for image in some]
-                wait(loads)  # On a CPU, loading beside the model would take its cores.
-                for image, load in zip(some, loads, strict=True):
-                    if skip and isinstance(fault := load.exception(), InputError):
-                        skip(image, fault)
-                    else:
-                        yield load.result()
+    def samples(self, images: Iterable[Image]) -> Iterator[DetDataSample]:
+        """As `predict`, with all else that the model gives, such as masks."""
+        return self._run(images, None, self._tidy)
 
-    def _tidy(self, sample: Any) -> Detections:
+    def _run[Result](
+        self, images: Iterable[Image], skip: Skip | None, keep: Callable[[DetDataSample], Result]
+    ) -> Iterator[Result]:
+        waiting = iter(images)
+        if first := list(islice(waiting, 2)):
+            if len(first) == 1 and not skip:  # A live frame is not worth a thread.
+                samples: Iterable[Sample] = [self.pipeline(image_record(first[0]))]
+            else:
+                samples = _load(chain(first, waiting), self.pipeline, skip)
+            yield from predict_in_batches(self.model, samples, keep, self.batch_size)
+
+    def _tidy(self, sample: DetDataSample) -> DetDataSample:
         found = sample.pred_instances.cpu()
-        detections = Detections(clipped(found.bboxes, sample.ori_shape), found.scores, found.labels)
+        found.bboxes = clipped(found.bboxes, sample.ori_shape)
         # YOLO heads apply no threshold to the final score.
-        return detections.select(found.scores >= (self.score_thr or 0))
+        sample.pred_instances = found[found.scores >= self.score_thr] if self.score_thr else found
+        return sample
+
+
+def _boxes_of(sample: DetDataSample) -> Detections:
+    found = sample.pred_instances
+    return Detections(found.bboxes, found.scores, found.labels)
+
+
+def _load(images: Iterator[Image], pipeline: Compose, skip: Skip | None) -> Iterator[Sample]:
+    count = threads = torch.get_num_threads()
+    with ThreadPoolExecutor(threads) as pool:
+        while some := list(islice(images, count)):
+            loads = [pool.submit(pipeline, image_record(image)) for image in some]
+            wait(loads)  # On a CPU, loading beside the model would take its cores.
+            for image, load in zip(some, loads, strict=True):
+                if skip and isinstance(fault := load.exception(), InputError):
+                    skip(image, fault)
+                    continue
+                pixels = pixels_of(load.result()) + getattr(image, 'size', 0)
+                count = max(min(PIXELS_AT_ONCE // pixels, LOADED_AT_ONCE), threads)
+                yield load.result()
 
 
 def image_record(image: Image) -> dict[str, Any]:
     """What a test pipeline needs to load the image."""
+    if isinstance(image, np.ndarray):
+        return dict(img=image, img_path=None)
     if isinstance(image, str | Path):
         image = dict(img_path=str(image))
     return {key: image[key] for key in ('img_path', *LOADING_KEYS) if key in image}
+
+
+def check_threshold(score_thr: float | None) -> None:
+    if score_thr is not None and not 0 <= score_thr <= 1:
+        raise InputError(f'The score threshold must be from 0 to 1, not {score_thr}.')
 
 
 def _with_thresholds(model: Any, score_thr: float | None, nms_iou: float | None) -> Any:

@@ -14,10 +14,10 @@ from PIL import Image
 
 from mmdet_incfew.apis.inspection import load_config, picture_pseudo_labels, print_anchors
 from mmdet_incfew.apis.mim import last_metrics
-from mmdet_incfew.apis.pictures import picture_checkpoints
 from mmdet_incfew.apis.template_picture import picture_templates
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.engine import resolve
+from mmdet_incfew.report.pictures import picture_checkpoints
 
 
 def mim(*arguments, **kwargs):

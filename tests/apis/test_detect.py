@@ -7,8 +7,8 @@ from mmdet.apis import DetInferencer
 from PIL import Image
 
 from mmdet_incfew import InputError, detect
-from mmdet_incfew.apis.captions import captions_for
 from mmdet_incfew.core import ClassList
+from mmdet_incfew.report.captions import captions_for
 from mmdet_incfew_cli import main
 
 

@@ -8,10 +8,10 @@ from label_sets import BOX, YOLO_ROW, coco, cvat, labelme, photo, photos, voc, w
 from PIL import ExifTags, Image
 from pycocotools import mask
 
-from mmdet_incfew.apis.pictures import load_pixels
 from mmdet_incfew.core import ClassList, InputError
 from mmdet_incfew.core.images import ends_early, read_pixels
 from mmdet_incfew.datasets.readers import read_annotations
+from mmdet_incfew.report.pictures import load_pixels
 
 OUTLINE = [[40, 30], [100, 30], [70, 90]]
 FLAT = [number for point in OUTLINE for number in point]

@@ -1,5 +1,6 @@
-"""`add_classes`: survey the data, choose a recipe, write it as a config, train and report."""
+"""The commands that train: survey the data, write a recipe as a config, train and report."""
 
-from .add_classes import add_classes
+from .add_classes import add_classes, improve
+from .distilling import distil
 
-__all__ = ['add_classes']
+__all__ = ['add_classes', 'distil', 'improve']

@@ -9,11 +9,13 @@ from mmengine.config import Config
 from ...core import InputError
 from ...core.files import read_json
 from ...core.owned_folder import OwnedFolder
+from ...engine.hooks.branch import BEFORE_UNLABELLED
 
 # The report goes first, since it marks a run as finished. `model.pth` stays until it is replaced.
-RUN_FILES = ('report.json', 'report.html', 'plan.json', 'config.py', 'base.pth')
+RUN_FILES = ('report.json', 'report.html', 'plan.json', 'config.py', 'base.pth', 'labels.json')
 # These only serve to resume, and are three times the model's size.
-TRAINING_STATE = ('run/iter_*.pth', 'run/epoch_*.pth', 'run/last_checkpoint')
+TRAINING_STATE: tuple[str, ...] = ('run/iter_*.pth', 'run/epoch_*.pth', 'run/last_checkpoint')
+TRAINING_STATE += (f'run/{BEFORE_UNLABELLED}',)
 LOGS = ('run/[0-9]*_[0-9]*.py', 'run/[0-9]*_[0-9]*/[0-9]*.log', 'run/[0-9]*_[0-9]*/vis_data/*')
 BY_THE_RUNNER = ('shots.json', 'old_shots.json', *TRAINING_STATE, *LOGS)
 
@@ -74,13 +76,12 @@ class OutputFolder(OwnedFolder):
         return read_json(self._report) if self.owns(self._report) and self.model.is_file() else None
 
     def begin(self, plan: dict[str, Any]) -> None:
-        """Clears an earlier run."""
-        self.remove([*RUN_FILES, *BY_THE_RUNNER])
+        self.clear()
         self.save_plan(plan)
 
-    def write(self, name: str, text: str) -> None:
-        with self.replacing(self.path / name) as partial:
-            partial.write_text(text, 'utf-8', 'backslashreplace')
+    def clear(self) -> None:
+        """Removes all of an earlier run but its model."""
+        self.remove([*RUN_FILES, *BY_THE_RUNNER])
 
     def save_plan(self, plan: dict[str, Any]) -> None:
         self.write(self._plan.name, json.dumps(plan, indent=1, ensure_ascii=False))

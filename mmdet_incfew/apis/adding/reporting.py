@@ -1,67 +1,97 @@
-"""Writes a finished step's `report.json` and `report.html`."""
+"""A finished step's `report.json` and `report.html`."""
 
-import json
 import random
 from pathlib import Path
 from typing import Any
 
 from ...datasets.readers.annotations import Record
-from ...inference import Predictor
-from ..pictures import Panel, detection_boxes, pseudo_label_panels
-from .html_report import render_report
+from ...engine.hooks.branch import BEFORE_UNLABELLED
+from ...inference import Detections, Predictor, detect_once
+from ...report.assessment import Assessment
+from ...report.content import MEASURED, Report, report_of
+from ...report.outcomes import CONFIDENT
+from ...report.page import write_report
+from ...report.pictures import Panel, detection_boxes, pseudo_label_panels
 from .output_folder import OutputFolder
-from .results import CONFIDENT, Comparison, group_means
+from .results import Comparison
 from .training import losses
 
 PICTURES = 6
-NO_VAL = ' AP on training images is too high, and old classes get none: measure with --val.'
+AGREEMENT = "Agreement is the new model's AP with the old model's found boxes as the truth."
+NO_VAL = 'These are training images, so the figures are too high. Measure with --val.'
+PSEUDO_LABELS = "The old model's labels: blue ones are kept, and red ones overlap a true, green box"
 
 
 def write_reports(
     out: OutputFolder,
-    plan: dict[str, Any],
+    plan: Report,
     comparison: Comparison,
-    model: Predictor,
+    vouched: Path | None,
     trained_on: list[Record],
-) -> dict[str, Any]:
+) -> Report:
     """Args:
     plan: What was decided before training, and how long it took.
+    vouched: The config to read the results with, if not their own.
     """
-    step = comparison.step
-    after, curves, rows = comparison.finish(model)
-    where = f'{len(comparison.records)} {"validation" if step.val else "training"} images'
-    report = dict(
+    step, records, counts = comparison.step, comparison.records, comparison.step.data.counts
+    after = detect_once(Predictor(out.model, vouched), records, 'Testing the new model')
+    assessment = Assessment(records, after, step.classes)
+    aps, old = comparison.average_precisions(after), step.base.classes
+    before = comparison.average_precisions(comparison.before) if step.val or step.again else {}
+    agreement = comparison.average_precisions(after, comparison.old_verdicts())
+    more: dict[str, Any] = dict(
+        boxes={name: counts[name] for name in step.classes},
+        ap_before={name: ap for name, ap in before.items() if name in old},
+        ap_after=aps if step.val else {},
+        ap_on_training_images={} if step.val else {n: aps[n] for n in aps if n not in old},
+        agreement=agreement,
+    )
+    notes, labelled = [] if step.val else [NO_VAL], None
+    if (teacher := out.run / BEFORE_UNLABELLED).is_file():
+        half_way = Predictor(teacher, vouched)
+        labelled = half_way.checkpoint.meta['model_labelled']
+        notes.append(f'In the unlabelled images it labelled {sum(labelled.values())} boxes.')
+        if step.val:
+            found = detect_once(half_way, records, 'Testing without the unlabelled images')
+            more['ap_without_unlabelled'] = comparison.average_precisions(found)
+    taught = step.new or step.taught
+    report: Report = dict(
         plan,
-        classes=rows,
-        means=group_means(rows),
-        measured=(
-            f'On {where}. AP is VOC 11-point at IoU 0.5, in percent; a dash means that there is no '
-            "true box to score against. Agreement is the new model's AP with the old model's "
-            f'detections of score {CONFIDENT} and up as the truth.'
-            + (' Precision and recall are at that score.' if step.val else NO_VAL)
-        ),
+        **report_of(assessment, step.classes, dict(old=old - taught, new=taught), more),
+        title=f'{"Added" if step.new else "Improved"}: {taught}',
+        measured=f'On {len(records)} {"validation" if step.val else "training"} images. '
+        f'{MEASURED} {AGREEMENT}',
+        model_labelled=labelled,
         pseudo_labels=_count_pseudo_labels(trained_on),
         loss=losses(out.run),
     )
-    pairs = []
-    for index in random.Random(0).sample(range(len(after)), min(PICTURES, len(after))):
-        record = comparison.records[index]
-        before_panel, after_panel = (
-            Panel(
-                record,
-                f'{title}: {Path(record["img_path"]).name}',
-                detection_boxes(found.select(found.scores >= CONFIDENT), step.classes.names),
-            )
-            for title, found in (('Before', comparison.before[index]), ('After', after[index]))
+    if gain := _gain(report['means']['new']):
+        notes[-1] += gain
+    report['summary'][1:1] = notes
+    panels = {
+        'Detections before and after': _before_and_after(comparison, after),
+        PSEUDO_LABELS: pseudo_label_panels(trained_on, step.classes.names, PICTURES, seed=0),
+    }
+    return write_report(out, report, assessment, panels)
+
+
+def _gain(means: dict[str, Any]) -> str:
+    if (without := means.get('ap_without_unlabelled')) is None:
+        return ''
+    return f' That took the mean AP50 from {100 * without:.1f} to {100 * means["ap50"]:.1f}.'
+
+
+def _before_and_after(comparison: Comparison, after: list[Detections]) -> list[Panel]:
+    names, records = comparison.step.classes.names, comparison.records
+    return [
+        Panel(
+            records[at],
+            f'{title}: {Path(records[at]["img_path"]).name}',
+            detection_boxes(found.select(found.scores >= CONFIDENT), names),
         )
-        pairs.append((before_panel, after_panel))
-    new_curves = {name: curve for name, curve in curves.items() if name in step.taught}
-    labelled = pseudo_label_panels(trained_on, step.classes.names, PICTURES, seed=0)
-    out.write('report.html', render_report(report, new_curves, labelled, pairs))
-    # Last, since it marks the run as finished.
-    text = json.dumps(report, indent=1, ensure_ascii=False)
-    out.write('report.json', text)
-    return json.loads(text)
+        for at in random.Random(0).sample(range(len(after)), min(PICTURES, len(after)))
+        for title, found in (('Before', comparison.before[at]), ('After', after[at]))
+    ]
 
 
 def _count_pseudo_labels(records: list[Record]) -> dict[str, int] | None:

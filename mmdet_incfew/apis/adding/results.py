@@ -1,33 +1,25 @@
 """How the new model compares with the old one."""
 
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Any
 
 from ...core.label_selection import select_pseudo_boxes
-from ...core.tables import format_table, percent
 from ...datasets.readers.annotations import Record
 from ...datasets.records import true_corners
-from ...evaluation.scoring import Curve, score_detections
+from ...evaluation.scoring import score_detections
 from ...inference import Detections, Predictor, detect_once
+from ...report.assessment import Assessment
+from ...report.outcomes import CONFIDENT
 from .step import Step
 
 MOST_TRAINING_IMAGES = 100
-CONFIDENT = 0.3  # From this score on a detection is drawn, and counts for precision and agreement.
-COLUMNS = {
-    'ap_before': 'AP before',
-    'ap_after': 'AP after',
-    'ap_on_training_images': 'AP on training images',
-    'precision': 'Precision',
-    'recall': 'Recall',
-    'agreement': 'Agreement',
-}
+SAME_CLASS, FEWEST_TO_TELL = 0.5, 3  # The share of a class's boxes, and their number.
 
 
 @dataclass
 class Comparison:
-    """Both models' detections on the validation images, or else on some training images."""
+    """The old model's detections on the validation images, or else on some training images."""
 
     step: Step
     records: list[Record]
@@ -41,38 +33,25 @@ class Comparison:
             records = random.Random(0).sample(records, MOST_TRAINING_IMAGES)
         return cls(step, records, detect_once(old, records, 'Testing the old model'))
 
-    def finish(
-        self, new: Predictor
-    ) -> tuple[list[Detections], dict[str, Curve], list[dict[str, Any]]]:
-        """The new model's detections, its curves, and a row of figures for each class."""
-        classes, old = self.step.classes, self.step.base.classes
-        after = detect_once(new, self.records, 'Testing the new model')
-        curves = score_detections(self.records, after, classes)
-        columns = {'agreement': score_detections(self._old_verdicts(), after, classes)}
-        if self.step.val:
-            before = score_detections(self.records, self.before, classes)
-            columns.update(ap_before={n: c for n, c in before.items() if n in old}, ap_after=curves)
-        else:
-            columns['ap_on_training_images'] = {n: c for n, c in curves.items() if n not in old}
-        figures = {
-            key: {n: float(c['ap']) for n, c in each.items()} for key, each in columns.items()
-        }
-        if self.step.val:
-            shown = [found.select(found.scores >= CONFIDENT) for found in after]
-            figures |= precision_and_recall(score_detections(self.records, shown, classes))
-        counts = self.step.data.counts
-        rows = [
-            dict(
-                name=name,
-                group='old' if name in old else 'new',
-                boxes=counts[name],
-                **{key: figures.get(key, {}).get(name) for key in COLUMNS},
-            )
-            for name in classes
-        ]
-        return after, curves, rows
+    def known_already(self) -> Iterator[str]:
+        """A note for each new class that the old model finds under another name."""
+        old = Assessment(self.records, self.before, self.step.classes)
+        for name in (name for name in old.curves if name in self.step.new):
+            other, share = old.usual_mistake(old.classes.index(name))
+            if share >= SAME_CLASS and old.curves[name]['num_gts'] >= FEWEST_TO_TELL:
+                yield (
+                    f'The model already finds {share:.0%} of the boxes of {name}, as '
+                    f'{old.name(other)}. If they are one class, stop, and use `incfew rename` and '
+                    '`incfew improve`.'
+                )
 
-    def _old_verdicts(self) -> list[Record]:
+    def average_precisions(
+        self, found: list[Detections], truth: list[Record] | None = None
+    ) -> dict[str, float]:
+        curves = score_detections(truth or self.records, found, self.step.classes)
+        return {name: float(curve['ap']) for name, curve in curves.items()}
+
+    def old_verdicts(self) -> list[Record]:
         """The old model's confident boxes as if they were true. Those on new objects may go."""
         first_new = len(self.step.base.classes)
         verdicts = []
@@ -84,38 +63,3 @@ class Comparison:
             instances = [dict(bbox=b, bbox_label=n, ignore_flag=int(i)) for b, n, i in boxes]
             verdicts.append(dict(instances=instances))
         return verdicts
-
-
-def precision_and_recall(curves: dict[str, Curve]) -> dict[str, dict[str, float]]:
-    """At each curve's end. A class without any detection has no precision."""
-    return dict(
-        precision={n: float(c['precision'][-1]) for n, c in curves.items() if c['num_dets']},
-        recall={n: float(c['recall'][-1]) if c['num_dets'] else 0.0 for n, c in curves.items()},
-    )
-
-
-def group_means(rows: list[dict[str, Any]]) -> dict[str, dict[str, float | None]]:
-    """Each column's mean over the old and over the new classes that have a figure."""
-    means: dict[str, dict[str, float | None]] = {}
-    for group in ('old', 'new'):
-        members = [row for row in rows if row['group'] == group]
-        figures = {key: [row[key] for row in members if row[key] is not None] for key in COLUMNS}
-        means[group] = {key: fmean(values) if values else None for key, values in figures.items()}
-    return means
-
-
-def figure_table(report: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
-    """A header and rows of text, without the columns that have no figure."""
-    keys = [key for key in COLUMNS if any(row[key] is not None for row in report['classes'])]
-    means: list[dict[str, Any]] = [
-        dict(mean, name='mean', group=group, boxes='') for group, mean in report['means'].items()
-    ]
-    rows = [
-        [row['name'], row['group'], str(row['boxes']), *(percent(row[key]) for key in keys)]
-        for row in [*report['classes'], *means]
-    ]
-    return ['Class', 'Group', 'Boxes in data', *(COLUMNS[key] for key in keys)], rows
-
-
-def summary(report: dict[str, Any]) -> str:
-    return format_table(*figure_table(report))

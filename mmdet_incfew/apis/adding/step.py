@@ -1,7 +1,7 @@
 """One step's inputs, and the config that every recipe starts from."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from ...core.config_tree import Node, base_detector, nodes_of_type, set_class_co
 from ...core.shots import too_few_boxes
 from ...datasets.records import labels_of
 from ...inference.cache_keys import content_key
-from .survey import DataSet
+from ..survey import DataSet
 
 FEW_SHOTS = 30  # The most boxes a class that the few-shot benchmarks use.
 FEWEST_OLD_IMAGES = 200
@@ -36,7 +36,10 @@ class Plan:
 
 @dataclass
 class Step:
-    """`more` are classes of earlier steps that get more shots."""
+    """`more` are classes of earlier steps that get more shots, and `again` those to improve.
+
+    `only` are the result's classes, if not the base's and then the new ones.
+    """
 
     base: DetectorFile
     new: ClassList
@@ -45,7 +48,10 @@ class Step:
     old_data: DataSet | None
     shots: int | None
     seed: int
-    more: ClassList
+    more: ClassList = field(default_factory=ClassList)
+    again: ClassList = field(default_factory=ClassList)
+    unlabelled: DataSet | None = None
+    only: ClassList | None = None
 
     def __post_init__(self) -> None:
         for data in self.sets.values():
@@ -57,6 +63,7 @@ class Step:
     @property
     def sets(self) -> dict[str, DataSet]:
         given = {'data': self.data, 'validation': self.val, 'old data': self.old_data}
+        given['unlabelled'] = self.unlabelled
         return {role: data for role, data in given.items() if data}
 
     def digests(self) -> dict[str, str]:
@@ -70,11 +77,11 @@ class Step:
 
     @property
     def taught(self) -> ClassList:
-        return self.more + self.new
+        return self.more + self.again + self.new
 
     @property
     def classes(self) -> ClassList:
-        return self.base.classes + self.new
+        return self.only or self.base.classes + self.new
 
     @property
     def boxes_per_class(self) -> int:
@@ -88,9 +95,9 @@ class Step:
 
     @property
     def new_images(self) -> int:
-        """Those that hold a new class. With shots, an upper bound."""
-        first_new = len(self.base.classes)
-        images = sum(max(labels_of(record), default=0) >= first_new for record in self.data.records)
+        """Those that hold a class to train. With shots, an upper bound."""
+        trained = set((self.again + self.new).positions_in(self.classes))
+        images = sum(not trained.isdisjoint(labels_of(record)) for record in self.data.records)
         return min(images, self.shots * len(self.new)) if self.shots else images
 
     @property
@@ -117,11 +124,12 @@ class Step:
     def reader(self, data: DataSet, pipeline: list[Node], **kwargs: Any) -> Node:
         return dict(
             type='AnnotationDataset',
-            ann_file=str(data.path.absolute()),
+            ann_file=list(map(str, data.photo_paths)) or str(data.path.absolute()),
             metainfo=dict(classes=self.classes.names),
             pipeline=pipeline,
             **({'without': data.without} if data.without else {}),
             **({'keep_unlabelled': True} if data.keeps_unlabelled else {}),
+            **({'bare': True} if data.photo_paths else {}),
             **kwargs,
         )
 

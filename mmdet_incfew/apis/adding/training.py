@@ -43,9 +43,8 @@ def losses(work_dir: Path) -> list[tuple[int, float]]:
     """The logged loss by iteration, over every resumed part of a run."""
     logs = sorted(work_dir.glob('*/vis_data/scalars.json'))
     lines = (line for log in logs for line in log.read_text('utf-8').splitlines(keepends=True))
-    entries = (
-        json.loads(line) for line in lines if line.endswith('\n')
-    )  # A kill may cut the last.
+    # A kill may cut the last.
+    entries = (json.loads(line) for line in lines if line.endswith('\n'))
     return sorted({entry['step']: entry['loss'] for entry in entries if 'loss' in entry}.items())
 
 

@@ -1,13 +1,12 @@
 """What every reader fills in, and the one place where boxes are checked."""
 
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from ...core import ClassList, InputError
-from ...core.class_list import name_key
+from ...core.class_list import check_name, name_key
 from ...core.images import displayed_size
 from ...core.limits import MOST_BOXES_AN_IMAGE, MOST_PIXELS, too_many_pixels
 from .inventory import Inventory
@@ -48,8 +47,7 @@ class Annotations:
         """The label of a class, which is added when first met."""
         label = self._labels.setdefault(name_key(name), len(self._names))
         if label == len(self._names):
-            if any(unicodedata.category(letter) == 'Cc' for letter in name.strip()):
-                raise InputError(f'The class name {name!r} holds control characters. Rename it.')
+            check_name(name)
             self._names.append(name)
         return label
 

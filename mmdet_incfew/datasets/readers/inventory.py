@@ -10,6 +10,8 @@ from ...core.images import READABLE, UNREADABLE
 from ...core.owned_folder import LEDGER, OwnedFolder
 
 LABEL_SUFFIXES = ('.json', '.xml', '.txt', '.csv', '.yaml', '.yml', '.names', '.data', '.labels')
+# In a folder of labels that we wrote, which is a set when it is itself asked for.
+LABELS_MARK = 'MODEL-LABELLED'
 HIDDEN = ('.', '__MACOSX')
 NOT_OPENED = 'out of reach: a broken link or a closed folder'
 NOT_READABLE = 'in an image format that we cannot read'
@@ -62,7 +64,8 @@ class Inventory:
         except OSError:
             self.reasons[folder] = reason or NOT_OPENED
             return
-        if any(entry.name == LEDGER for entry in entries):
+        names = {entry.name for entry in entries}
+        if LEDGER in names and (above or LABELS_MARK not in names):
             outputs = [*outputs, OwnedFolder(folder)]
         for entry in entries:
             name, path = entry.name.lower(), entry.path

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 
 from ...core import InputError
+from ...core.images import READABLE
 from .image_finder import ImageIndex
 from .indexes import Index, devkit_of, find_indexes
 from .inventory import Inventory
@@ -43,6 +44,8 @@ def select(path: str, split: str, inventory: Inventory) -> list[Selection]:
         return _from_folder(path, split, inventory)
     if suffix in DOCUMENTS:
         return [Selection(folder, split, [path], named=True)]
+    if suffix in READABLE:
+        return [Selection(folder, split, pool=[path], images=[path])]
     if suffix == '.txt':
         return [_from_index(Index(path, {'train': [path]}), 'train', inventory)]
     if suffix == '.names':

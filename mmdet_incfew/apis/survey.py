@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from statistics import median_high
 
-from ...core import ClassList, InputError, did_you_mean
-from ...core.files import digest
-from ...core.images import ends_early
-from ...datasets.image_checks import check_images, check_pixels, check_size, shared_images
-from ...datasets.readers import read_annotations
-from ...datasets.readers.annotations import Record
-from ...datasets.records import describe_counts, labels_of, relabel
-from ...inference.cache_keys import content_key
+from ..core import ClassList, InputError, did_you_mean
+from ..core.files import digest
+from ..core.images import ends_early
+from ..datasets.image_checks import check_images, check_pixels, check_size, shared_images
+from ..datasets.readers import Annotations, read_annotations
+from ..datasets.readers.annotations import Record
+from ..datasets.records import describe_counts, labels_of, relabel
+from ..inference.cache_keys import content_key
 
 MOST_NAMED = 6
 RARE = 0.02  # A class with this share of the median class's boxes may be a slip.
@@ -35,6 +35,7 @@ class DataSet:
         left_out: How many boxes were left out, by class.
         unused: What became of the other files.
         without: Paths of images that were left out since another set has them.
+        photo_paths: Of a set that is read without its labels.
     """
 
     path: Path
@@ -46,10 +47,15 @@ class DataSet:
     keeps_unlabelled: bool
     left_out: Counter[str] = field(default_factory=Counter)
     without: list[str] = field(default_factory=list)
+    photo_paths: list[Path] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path, split: str = 'train', keep_unlabelled: bool = False) -> DataSet:
         found = read_annotations([path], split=split, keep_unlabelled=keep_unlabelled)
+        return cls._checked(path, found, keep_unlabelled)
+
+    @classmethod
+    def _checked(cls, path: Path, found: Annotations, keep_unlabelled: bool) -> DataSet:
         unused = found.files.describe()
         if not found.records:
             raise InputError(f'{path} holds no images to use.{_files_not_used(unused)}')
@@ -65,6 +71,19 @@ class DataSet:
         return cls(
             path, found.classes, found.records, found.changes, unused, found.notes, keep_unlabelled
         )
+
+    @classmethod
+    def read_or_bare(cls, path: Path) -> DataSet:
+        """Where there are no labels at all, the images count as having no object."""
+        return cls.read(path, keep_unlabelled=not read_annotations([path]).label_files)
+
+    @classmethod
+    def of_photos(cls, paths: list[Path]) -> DataSet:
+        """Images, folders of them, or sets whose labels are passed over."""
+        found = read_annotations(paths, keep_unlabelled=True)
+        relabel(found.records, found.classes, ClassList())
+        photos = cls._checked(paths[0], found, keep_unlabelled=True)
+        return replace(photos, classes=ClassList(), changes=Counter(), photo_paths=paths)
 
     def drop(self, paths: set[str]) -> None:
         self.without += sorted(paths)
@@ -89,7 +108,8 @@ class DataSet:
 
     def describe(self) -> str:
         boxes = sum(len(labels_of(record)) for record in self.records)
-        text = f'{self.path}: {len(self.records)} images, {boxes} boxes'
+        place = ', '.join(map(str, self.photo_paths or [self.path]))
+        text = f'{place}: {len(self.records)} images, {boxes} boxes'
         if ignored := boxes - self.counts.total():
             text += f', {ignored} of them difficult or crowds'
         if boxes and (empty := sum(not record['instances'] for record in self.records)):
@@ -116,6 +136,19 @@ def keep_apart(training: DataSet, val: DataSet) -> str | None:
             both = f'{len(shared)} image(s) are in both {training.path} and the validation set'
             return f'{both}, and are left out of {role}.'
     return UNSPLIT if ours else None
+
+
+def leave_out_shared(
+    images: DataSet, others: Sequence[DataSet | None], may_empty: bool = False
+) -> list[str]:
+    """Takes out of `images` those that another set has. Returns a note on that."""
+    records = [record for each in others if each for record in each.records]
+    images.drop(shared := shared_images(images.records, records)[0])
+    if not images.records and not may_empty:
+        raise InputError(f'Every image in {images.path} is in one of the other sets too.')
+    return [
+        f'{len(shared)} image(s) of {images.path} are in another set too, and count only there.'
+    ] * bool(shared)
 
 
 def choose_classes(data: DataSet, wanted: Sequence[str] | None) -> ClassList:

@@ -1,0 +1,1 @@
+"""Figures from detections and truth, and the one page that shows them."""
