@@ -1,11 +1,12 @@
 import pytest
 import timm
 import torch
-from helpers import OLD, YOLO_BASE, tiny_rcnn, tiny_yolo, train
+from helpers import OLD, QUICK, YOLO_BASE, tiny_rcnn, tiny_yolo, train
 from hypothesis import settings
 from mmengine.registry import init_default_scope
 from safetensors.torch import save_file
 
+from mmdet_incfew import add_classes
 from mmdet_incfew.checkpoint import checkpoint_path
 from mmdet_incfew.datasets.shapes import write_shapes
 from mmdet_incfew.inference import batches
@@ -72,3 +73,17 @@ def rcnn_base(shapes, tmp_path_factory):
     work_dir = tmp_path_factory.mktemp('rcnn')
     train(tiny_rcnn('base', shapes, work_dir, {'train_cfg.max_iters': 30}))
     return checkpoint_path(work_dir)
+
+
+@pytest.fixture(scope='session')
+def grown(rcnn_base, shapes, tmp_path_factory):
+    """`rcnn_base` with a step for star and cross, on a random encoder."""
+    folder = tmp_path_factory.mktemp('grown')
+    save_file(
+        timm.create_model('test_vit').state_dict(), encoder := folder / 'test_vit.safetensors'
+    )
+    options = dict(classes=['star', 'cross'], cfg_options={**QUICK, 'train_cfg.max_iters': 20})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv('INCFEW_CACHE', str(folder / 'cache'))
+        add_classes(rcnn_base, shapes, folder / 'out', encoder=encoder, **options)
+    return folder / 'out/model.pth'

@@ -7,12 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from mmdet.registry import MODELS
 from mmengine.config import Config
 from PIL import Image
 
+from mmdet_incfew import detect
 from mmdet_incfew.core.config_tree import source_datasets, walk
 from mmdet_incfew.engine import IncFewRunner
 
@@ -177,3 +179,21 @@ def assert_validated_as_one_process(cfg):
     alone = for_testing(cfg, cfg.work_dir).test()
     assert alone['pascal_voc/mAP'] > 0
     assert {key: logged[key] for key in alone} == pytest.approx(alone, abs=1e-4)
+
+
+def assert_onnx_agrees(file, checkpoint, images, least=0.9):
+    """With `detect`, on these files, a blank image and a thin one. Labels are compared by name."""
+    session = pytest.importorskip('onnxruntime').InferenceSession(file)
+    classes = json.loads(session.get_modelmeta().custom_metadata_map['classes'])
+    assert [each.name for each in session.get_outputs()] == ['boxes', 'scores', 'labels']
+    for shape in ((1, 300, 3), (400, 2, 3), (50, 50, 3)):
+        boxes, scores, labels = session.run(None, dict(image=np.zeros(shape, np.uint8)))
+        assert boxes.shape == (len(scores), 4) and labels.dtype == np.int64
+    matches = []
+    for image in images:
+        boxes, scores, labels = session.run(None, dict(image=np.array(Image.open(image))))
+        names = np.array(classes)[labels]
+        for box in [each for each in detect(checkpoint, image) if each['label'] in classes][:5]:
+            near = (abs(boxes - box['bbox']).max(axis=1) < 1) & (abs(scores - box['score']) < 0.03)
+            matches.append((near & (names == box['label'])).any())
+    assert len(matches) >= len(images) and np.mean(matches) >= least

@@ -3,7 +3,10 @@
 import mmdet_incfew
 
 # isort: split
+import copy
+
 import torch
+from helpers import OLD, shrink_images
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.config import Config
@@ -12,7 +15,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 
-from mmdet_incfew.core.config_tree import walk
+from mmdet_incfew.core.config_tree import set_class_count, walk
 
 SIZE = 128
 MOST = dict(max_per_img=20, nms_pre=50, num=16, num_queries=20, num_layers=2, num_blocks=1)
@@ -55,3 +58,25 @@ def detect_and_learn(model):
     losses = model.train()(**model.data_preprocessor(batch(2), True), mode='loss')
     model.parse_losses(losses)[0].backward()
     return result.pred_instances
+
+
+def write_base(name, tiny=False):
+    cfg = small_config(name)
+    set_class_count(cfg.model, len(OLD))
+    cfg.model.data_preprocessor.batch_augments = None
+    shrink_images(cfg, 96)
+    for node in walk(cfg._cfg_dict):
+        if node.get('depth') == 50:
+            node.update(base_channels=8, stem_channels=8)
+            cfg.model.neck.in_channels = [width // 8 for width in cfg.model.neck.in_channels]
+    if tiny:  # For YOLOX.
+        cfg.model.backbone.update(widen_factor=0.125, deepen_factor=0.1)
+        cfg.model.neck.update(in_channels=[32, 64, 128], out_channels=16)
+        cfg.model.bbox_head.update(in_channels=16, feat_channels=16, stacked_convs=1)
+    model = MODELS.build(copy.deepcopy(cfg.model))
+    for layer in model.modules() if tiny else ():
+        if isinstance(layer, torch.nn.Conv2d):  # Or else the image fades, and all scores tie.
+            torch.nn.init.kaiming_normal_(layer.weight)
+    meta = dict(cfg=cfg.pretty_text, dataset_meta=dict(classes=OLD))
+    torch.save(dict(state_dict=model.state_dict(), meta=meta), 'base.pth')
+    return cfg

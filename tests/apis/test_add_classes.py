@@ -89,7 +89,8 @@ def test_an_odd_class_name_stays_text(stars, rcnn_base, capsys):
     shutil.copytree(stars.parent, 'data')
     Path('data/stars.json').write_text(stars.read_text().replace('"star"', json.dumps(ODD_NAME)))
     quickly(rcnn_base, 'data/stars.json', 'out')
-    assert capsys.readouterr().out.count(ODD_NAME) == 2  # In the plan and in the table.
+    printed = capsys.readouterr().out
+    assert f'Adding {ODD_NAME} to' in printed and f'| {ODD_NAME} ' in printed
     page = Path('out/report.html').read_text('utf-8')
     assert '<b>' not in page and escape(ODD_NAME).replace('&quot;', '&#34;') in page
     assert 'src="http' not in page and 'href="http' not in page

@@ -1,17 +1,13 @@
 """The base is a black box. These have random weights."""
 
-import copy
-
 import pytest
 import torch
-from helpers import OLD, QUICK, shrink_images
+from helpers import OLD, QUICK
 from mmdet.apis import inference_detector, init_detector
-from mmdet.registry import MODELS
 from mmengine.config import Config
-from zoo_models import small_config
+from zoo_models import write_base
 
 from mmdet_incfew import add_classes
-from mmdet_incfew.core.config_tree import set_class_count, walk
 from mmdet_incfew.datasets.shapes import write_shapes
 
 FAMILIES = [
@@ -22,21 +18,6 @@ FAMILIES = [
     'cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py',
     'mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py',
 ]
-
-
-def write_base(name):
-    cfg = small_config(name)
-    set_class_count(cfg.model, len(OLD))
-    cfg.model.data_preprocessor.batch_augments = None
-    shrink_images(cfg, 96)
-    for node in walk(cfg._cfg_dict):
-        if node.get('depth') == 50:
-            node.update(base_channels=8, stem_channels=8)
-            cfg.model.neck.in_channels = [width // 8 for width in cfg.model.neck.in_channels]
-    model = MODELS.build(copy.deepcopy(cfg.model))
-    meta = dict(cfg=cfg.pretty_text, dataset_meta=dict(classes=OLD))
-    torch.save(dict(state_dict=model.state_dict(), meta=meta), 'base.pth')
-    return cfg
 
 
 @pytest.mark.parametrize('name', FAMILIES, ids=lambda name: name.partition('/')[0])

@@ -23,6 +23,7 @@ from mmdet_incfew.branch.settings import (
     ProposalLimits,
     Rivalry,
     StepSettings,
+    View,
 )
 from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.checkpoint.detector_file import DetectorFile
@@ -145,11 +146,13 @@ def test_steps_share_one_look_at_the_photo_itself(yolo_base, shapes, encoder_fil
 
 
 def test_the_steps_image_flips_with_the_bases_and_must_be_there():
-    image, cpu = torch.arange(12).view(3, 2, 2), torch.device('cpu')
-    flipped = dict(step_images={2: image}, flip=True, flip_direction='horizontal')
-    assert torch.equal(step_images([DetDataSample(metainfo=flipped)], 2, cpu)[0], image.flip(2))
+    image, view = torch.arange(12).view(1, 3, 2, 2), View(2, 1, ())
+    tiles = {view: (image, torch.tensor([[0, 0, 0.25, 0.5]]))}
+    flipped = dict(step_images=tiles, flip=True, flip_direction='horizontal')
+    ((pixels, places),) = step_images([DetDataSample(metainfo=flipped)], view)
+    assert torch.equal(pixels, image.flip(3)) and places.tolist() == [[0.75, 0, 1, 0.5]]
     with pytest.raises(InputError, match='KeepStepImages'):
-        step_images([DetDataSample()], 2, cpu)
+        step_images([DetDataSample()], view)
 
 
 def test_no_image_gets_operations_of_its_own_in_a_step(rcnn_base, shapes):

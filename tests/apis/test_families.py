@@ -1,16 +1,17 @@
 """Each detector family, as a stock mmdet checkpoint, learns a class through `add_classes`."""
 
 import copy
+from importlib.util import find_spec
 
 import pytest
 import torch
-from helpers import LOAD
+from helpers import LOAD, assert_onnx_agrees
 from mmdet.apis import DetInferencer
 from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.runner import Runner
 
-from mmdet_incfew import add_classes, detect
+from mmdet_incfew import add_classes, detect, export
 from mmdet_incfew.checkpoint import fit_weights, read_checkpoint
 from mmdet_incfew.checkpoint.detector_file import DetectorFile
 from mmdet_incfew.core import ClassList
@@ -62,6 +63,9 @@ FAMILIES = {
         bbox_head=dict(
             HEAD, strides=STRIDES, regress_ranges=((-1, 64), (64, 1e8)), norm_on_bbox=True
         )
+    ),
+    'atss/atss_r50_fpn_1x_coco.py': dict(
+        bbox_head=dict(HEAD, anchor_generator=dict(strides=STRIDES, octave_base_scale=3))
     ),
     'rtmdet/rtmdet_tiny_8xb32-300e_coco.py': dict(
         bbox_head=dict(HEAD, anchor_generator=dict(strides=STRIDES))
@@ -126,6 +130,10 @@ def test_a_family_grows_trains_and_detects_the_new_class(name, data):
     options = dict(val=data / 'val.json', encoder='own', shots=10, no_train=True)
     untrained = add_classes(base, data / 'new.json', 'untrained', **options)['means']
     assert untrained['new']['ap_after'] > 0.02
+
+    if find_spec('onnxruntime'):
+        images = sorted((data / 'val').iterdir())[:4]
+        assert_onnx_agrees(export('untrained', 'grown.onnx'), 'untrained', images)
 
     # The whole detector, grown but not trained, gives the old class's logits and deltas unchanged.
     old, model = Predictor(base, device='cpu', fast=False).model, DetectorFile.open(base).model

@@ -21,12 +21,25 @@ def lessons(images, side=640, labels=range(3)):
 
 
 @pytest.mark.parametrize(
-    ('side', 'smallest', 'cells'),
-    [(640, 200, 20), (640, 46, 28), (640, 9, 32), (340, 9, 24), (90, 9, 16)],
+    ('side', 'smallest', 'scale'),
+    [
+        (640, 200, (20, ())),
+        (640, 115, (28, ())),
+        (600, 9, (32, ())),
+        (340, 9, (24, ())),
+        (90, 9, (16, ())),
+        (4000, 1000, (20, ())),
+        (4000, 100, (24, (1920, 960, 480))),
+    ],
 )
-def test_the_size_follows_the_smallest_class_as_far_as_there_are_pixels(side, smallest, cells):
+def test_the_scale_follows_the_smallest_class_as_far_as_there_are_pixels(side, smallest, scale):
     images = [[(0, 0, side / 2)]] * 9 + [[(1, 0, smallest)]]
-    assert planning.choose_cells(lessons(images, side), 14) == cells
+    assert planning.choose_scale(lessons(images, side), 14) == scale
+
+
+def test_tiny_objects_are_enlarged_and_need_no_coarser_tiles():
+    assert planning.choose_scale(lessons([[(0, 0, 14)]], 2000), 14) == (24, (168,))
+    assert planning.choose_scale(lessons([[(0, 0, 14)]], 2000), 14, largest_side=400) == (28, ())
 
 
 def test_any_first_few_images_hold_every_class_and_backgrounds_are_limited():
@@ -44,4 +57,4 @@ def test_a_tenth_is_held_back_but_none_of_a_rare_class_or_a_small_set():
 def test_classes_overlap_if_they_often_do():
     images = [[(0, 0, 50), (1, 2, 50), (2, 100, 50)]] * 60 + [[(0, 0, 50), (2, 0, 50)]] * 2
     classes = ClassList(['person', 'worker', 'cone'])
-    assert planning.overlapping_classes(lessons(images), classes, 1) == (('person', 'worker'),)
+    assert planning.overlapping_classes(lessons(images), classes, [1, 2]) == (('person', 'worker'),)
