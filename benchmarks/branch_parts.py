@@ -15,7 +15,7 @@ from command_runs import shared_encodings
 
 from mmdet_incfew.branch.evidence import EVIDENCE, FROM_BASE, FROM_HEAD, Candidates
 from mmdet_incfew.branch.planning import Lesson
-from mmdet_incfew.branch.prior import GOOD_COVERAGE, set_prior
+from mmdet_incfew.branch.prior import set_prior
 from mmdet_incfew.branch.step import NEVER, Step
 from mmdet_incfew.core.files import read_json
 from mmdet_incfew.core.tables import format_table, percent
@@ -37,12 +37,7 @@ def without(part: str, step: Step) -> Step:
     elif part == 'votes':
         step.reliance.zero_()
     elif part == 'fit':
-        fitted = step.reliance.clone()
-        set_prior(
-            step,
-            step.templates.counts,
-            float((fitted / step.scarcity).nan_to_num().max()) * GOOD_COVERAGE,
-        )
+        set_prior(step, step.templates.counts, float((step.reliance / step.scarcity).nan_to_num().max()))
     return step
 
 

@@ -58,8 +58,8 @@ def with_names(file: DetectorFile, change: Change) -> DetectorFile:
     pipeline, detector = copy.deepcopy(file.test_pipeline), base_detector(file.model)
     keep_step_images(pipeline, added)
     history = [named(changed(list(step))) for step in file.checkpoint.history or [file.classes]]
-    version = (file.checkpoint.format or 1,) if not wrapped else ()
-    meta = history_meta([step for step in history if step], *version)
+    # The format stays, since it says which tensors a file may lack.
+    meta = history_meta([step for step in history if step], file.checkpoint.format or 1)
     return replace(
         file,
         checkpoint=Checkpoint(file.checkpoint.path, dict(state_dict=weights, meta=meta)),

@@ -17,7 +17,7 @@ from .step import Sight, Step
 SAMPLED_CELLS, WHITENING = 30_000, 0.5
 MIRROR_RIDGE = 300
 BACKGROUND_GRID, BACKGROUND_PROPOSALS, BACKGROUND_IOU = 3, 30, 0.3
-RIGHT_IOU = 0.5
+RIGHT_IOU, FIRST_PROPOSALS = 0.5, 20
 # How far a user's weight may well be from the prior's. That of `outlier` stays: it guards against
 # things that are in none of the user's images, which the held-back ones cannot show.
 DOUBTS = dict(bias=1, first_look=0.5, second_look=0.5, cosine=3, margin=3, contrast=3, part=1)
@@ -83,10 +83,11 @@ def add_to_templates(step: Step, example: Example) -> None:
 
 
 def proposed(example: Example) -> list[bool]:
-    """For each true box whether the base proposed it. Empty if the base was not asked."""
+    """For each true box whether the base proposed it early. Empty if the base was not asked."""
     if not (proposals := example.sight.proposals):
         return []
-    found = (pairwise_iou(example.truth.boxes, proposals.boxes) > RIGHT_IOU).any(dim=2)
+    first = proposals.boxes[:, :FIRST_PROPOSALS]
+    found = (pairwise_iou(example.truth.boxes, first) > RIGHT_IOU).any(dim=2)
     return found[(example.truth.labels >= 0) & example.at_home].tolist()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -13,7 +14,10 @@ from .step import Step
 
 FILE = Path(__file__).with_name('prior.json')
 FEW_BOXES, PLENTY_OF_BOXES = 20, 100
-GOOD_COVERAGE = 0.6  # The share of the true boxes that a base proposes on images like its own.
+# The share of the true boxes among a base's first proposals: on foreign and on like images.
+POOR_COVERAGE, GOOD_COVERAGE = 0.3, 0.55
+USUAL_COVERAGE, BOXES_TO_DOUBT_IT = 0.7, 3
+LEAST_TRUST = 0.02
 
 
 def read_prior(encoder: str) -> dict[str, Tensor]:
@@ -27,10 +31,16 @@ def read_prior(encoder: str) -> dict[str, Tensor]:
     }
 
 
-def set_prior(step: Step, counts: Tensor, coverage: float = 1.0) -> None:
+def trust_in_base(proposed: Sequence[bool]) -> float:
+    """From whether it proposed each true box."""
+    coverage = (sum(proposed) + BOXES_TO_DOUBT_IT * USUAL_COVERAGE) / (len(proposed) + BOXES_TO_DOUBT_IT)
+    return min(max((coverage - POOR_COVERAGE) / (GOOD_COVERAGE - POOR_COVERAGE), LEAST_TRUST), 1)
+
+
+def set_prior(step: Step, counts: Tensor, trust: float = 1.0) -> None:
     """Args:
     counts: (C,) boxes of each class.
-    coverage: The share of them that the base proposed.
+    trust: In the base's proposals.
     """
     prior = {key: each[:, :, None] for key, each in read_prior(step.settings.look.encoder).items()}
     counts, kind = counts.cpu(), 'trained' if step.head else 'untrained'
@@ -40,7 +50,7 @@ def set_prior(step: Step, counts: Tensor, coverage: float = 1.0) -> None:
     scarcity = (PLENTY_OF_BOXES / counts).log() / math.log(PLENTY_OF_BOXES / FEW_BOXES)
     scarcity = scarcity.clamp(0, 1)
     if step.head:
-        reliance = scarcity * min(coverage / GOOD_COVERAGE, 1)
+        reliance = scarcity * trust
         # The fewer other classes a head has seen, the more it takes for its own.
         alone = prior['many classes'].lerp(prior['one class'], 1 / len(counts))
         blended = alone.lerp(weights, reliance[:, None])

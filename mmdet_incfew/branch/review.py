@@ -46,14 +46,14 @@ class Review(nn.Module):
         """(B, N) scores. A box that is like no false alarm keeps its own exactly."""
         settings, (boxes, scores, labels) = self.settings, seen.found
         features = self._centred(self._features(seen.maps, boxes))
-        alarm, hit = (
-            (features @ each.flatten(0, 1).T)
-            .unflatten(2, each.shape[:2])
-            .amax(dim=3)
-            .gather(2, labels.relu()[..., None])[..., 0]
+        own = labels.relu()[..., None, None].expand(-1, -1, 1, settings.examples)
+        alarms, hits = (
+            (features @ each.flatten(0, 1).T).unflatten(2, each.shape[:2]).gather(2, own)[:, :, 0]
             for each in (self.alarms, self.hits)
         )
-        doubt = settings.steepness * (alarm - hit.clamp(min=settings.near))
+        nearest = alarms.topk(settings.neighbours).values
+        likeness = nearest.mean(dim=2).maximum(nearest[..., 0] - settings.lone_gap)
+        doubt = settings.steepness * (likeness - hits.amax(dim=2).clamp(min=settings.near))
         odds = scores * (-doubt).exp()
         lowered = (doubt > 0) & (labels >= 0) & (scores > 0)
         return torch.where(lowered, odds / (odds + 1 - scores), scores)
@@ -62,7 +62,7 @@ class Review(nn.Module):
         return functional.normalize(box_means(maps[..., : len(self.centre)], boxes), dim=2)
 
     def _centred(self, features: Tensor) -> Tensor:
-        return functional.normalize(features - self.settings.centring * self.centre, dim=-1)
+        return functional.normalize(features - self.centre, dim=-1)
 
     def fit(self, images: Iterable[tuple[Seen, Truth]]) -> None:
         """Keeps the surest false alarms, and the true boxes that are most like them."""

@@ -166,15 +166,18 @@ class StepSettings:
 class ReviewSettings:
     """Attributes:
     examples: How many false and how many true boxes of a class it remembers.
-    near: Up to this cosine with a false alarm, a box keeps its score.
+    neighbours, lone_gap: A box's likeness is its mean cosine with so many nearest false alarms,
+        or that with the nearest less this gap.
+    near: Up to this likeness, a box keeps its score.
     steepness: How fast its logit falls beyond that.
     """
 
     classes: tuple[str | None, ...]
     look: Look
     examples: int = 96
-    centring: float = 0.7
-    near: float = 0.4
+    neighbours: int = 3
+    lone_gap: float = 0.2
+    near: float = 0.5
     steepness: float = 20.0
     origin: Node = field(default_factory=dict)
     kind: str = 'review'

@@ -45,8 +45,8 @@ def check_base(base: Any) -> None:
         nms = plain and base.bbox_head.test_cfg.nms
     if not plain:
         raise InputError(
-            f'it is a {type(base).__name__}, and not a plain YOLOv3, Faster R-CNN, RetinaNet, FCOS, '
-            'ATSS, RTMDet or YOLOX'
+            f'it is a {type(base).__name__}, and not a plain YOLOv3, Faster R-CNN, RetinaNet, '
+            'FCOS, ATSS, RTMDet or YOLOX'
         )
     if nms['type'] != 'nms':
         raise InputError(f'it uses {nms["type"]}')

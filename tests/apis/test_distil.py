@@ -24,7 +24,8 @@ sys.modules['mmcv._ext'] = MagicMock()
 from mmdet.registry import MODELS
 init_default_scope('mmdet')
 content = torch.load('out/model.pth')
-MODELS.build(Config.fromstring(content['meta']['cfg'], '.py').model).load_state_dict(content['state_dict'])
+model = MODELS.build(Config.fromstring(content['meta']['cfg'], '.py').model)
+model.load_state_dict(content['state_dict'])
 assert 'mmdet_incfew' not in sys.modules
 """
 

@@ -32,7 +32,7 @@ def test_removing_what_was_added_gives_the_base_back(rcnn_base, grown, shapes):
     back = remove_classes(grown, ['Star', 'cross'], 'back')
     DetectorFile.open(rcnn_base).save(plain := Path('plain.pth'))
     assert found(back, shapes) == found(rcnn_base, shapes) != []
-    assert back.stat().st_size == pytest.approx(plain.stat().st_size, abs=200)
+    assert back.stat().st_size == pytest.approx(plain.stat().st_size, rel=1e-3)
     assert 'Branched' not in read_checkpoint(back).meta['cfg']
 
 

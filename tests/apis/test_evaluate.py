@@ -50,13 +50,7 @@ def test_a_worked_example():
     assert (cat['true'], cat['found'], cat['precision']) == (3, 3, pytest.approx(1 / 3))
     assert (cat['best_threshold'], cat['best_f1']) == pytest.approx((0.2, 4 / 7))
     suspects = [(each['bbox'], each['labelled'], each['found']) for each in report['suspects']]
-    assert (
-        suspects
-        == [(square(5), None, 'dog'), (square(1), 'cat', 'dog'), (square(2), 'dog', 'cat')][
-            : len(suspects)
-        ]
-    )
-    assert len(suspects) >= 2
+    assert suspects[:2] == [(square(5), None, 'dog'), (square(1), 'cat', 'dog')]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +100,7 @@ def test_figures_equal_those_of_pycocotools_on_the_files(rcnn_base, grown, shape
 def test_a_runs_report_and_a_set_without_boxes_are_refused(grown, shapes):
     with pytest.raises(InputError, match='report of a run'):
         evaluate(grown, shapes, grown.parent)
-    with pytest.raises(InputError, match='no boxes|no images'):
+    with pytest.raises(InputError, match='no images'):
         evaluate(grown, shapes.with_suffix(''), 'out')
 
 

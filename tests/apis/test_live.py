@@ -22,6 +22,7 @@ def photos(shapes):
     return sorted(shapes.with_suffix('').iterdir())[:3]
 
 
+@pytest.mark.filterwarnings('ignore:__array_wrap__')  # In mmengine's visualizer.
 def test_arrays_are_blue_first_and_every_kind_of_image_agrees(grown, photos):
     detector, path = Detector(grown), photos[0]
     bgr, expected = cv2.imread(path), [box['score'] for box in detect(grown, path)]

@@ -119,7 +119,9 @@ def on_one_object(*scores_and_labels):
     [
         (0.95, 0.55, 1.0, (0.95, 0.0275)),
         (0.95, 0.55, 0.5, (0.25, 0.55)),
-        (0.8, 0.4, 0.5, (0.8, 0.08)),
+        (0.8, 0.4, 1.0, (0.8, 0.08)),
+        (0.8, 0.4, 0.5, (0.8, 0.25)),
+        (0.8, 0.2, 0.5, (0.8, 0.2)),
         (0.2, 0.4, 0.5, (0.12, 0.4)),
     ],
 )
@@ -127,7 +129,7 @@ def test_one_of_two_claims_loses(old, new, sure, expected):
     claims, rivals = (on_one_object((old, 0)), on_one_object((new, 1))), ~torch.eye(2).bool()
 
     def scores(rivals, overrules):
-        settled = settle(*claims, rivals, torch.tensor(sure), Rivalry(overrules))
+        settled = settle(*claims, rivals, torch.tensor([[sure < 1]]), torch.tensor(sure), Rivalry(overrules))
         return [float(each.scores) for each in settled]
 
     assert scores(rivals, True) == pytest.approx(expected)
@@ -139,7 +141,7 @@ def test_no_two_classes_are_left_above_the_shown_score_on_one_object(seed):
     torch.manual_seed(seed)
     known = Detections(random_boxes(1, 30), torch.rand(1, 30), torch.zeros(1, 30).long())
     new = Detections(random_boxes(1, 60), torch.rand(1, 60), torch.randint(1, 4, (1, 60)))
-    settled = settle(known, new, ~torch.eye(4).bool(), torch.tensor(0.5), Rivalry(True))
+    settled = settle(known, new, ~torch.eye(4).bool(), known.scores < 0.8, torch.tensor(0.5), Rivalry(True))
     found = Detections.joined(Detections(*(column[0] for column in each)) for each in settled)
     boxes, _, labels = found.select(found.scores > 0.3)
     assert len(boxes) > 10

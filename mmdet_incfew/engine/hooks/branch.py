@@ -2,7 +2,6 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -17,7 +16,7 @@ from ...branch.bank import MapBank
 from ...branch.encoder import OWN
 from ...branch.guessing import guessed_truth, labelling_point
 from ...branch.planning import Lesson, count_boxes, hold_back, lessons_of, tiles_an_image
-from ...branch.prior import PLENTY_OF_BOXES, set_prior
+from ...branch.prior import PLENTY_OF_BOXES, set_prior, trust_in_base
 from ...branch.review import Review
 from ...branch.step import Step
 from ...branch.views import count_views, more_views, repeats_for
@@ -165,7 +164,7 @@ class BranchHook(Hook):
                 self._bank.add(path, head.reduce(maps.float()), truth)
         if fresh:
             counts = torch.tensor([boxes[label] for label in range(len(boxes))])
-            set_prior(step, counts, fmean(proposed or [0]))
+            set_prior(step, counts, trust_in_base(proposed))
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         if self._to_label and runner.iter >= labelling_point(runner.max_iters):
