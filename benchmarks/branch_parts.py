@@ -37,7 +37,9 @@ def without(part: str, step: Step) -> Step:
     elif part == 'votes':
         step.reliance.zero_()
     elif part == 'fit':
-        set_prior(step, step.templates.counts, float((step.reliance / step.scarcity).nan_to_num().max()))
+        set_prior(
+            step, step.templates.counts, float((step.reliance / step.scarcity).nan_to_num().max())
+        )
     return step
 
 

@@ -33,7 +33,9 @@ def read_prior(encoder: str) -> dict[str, Tensor]:
 
 def trust_in_base(proposed: Sequence[bool]) -> float:
     """From whether it proposed each true box."""
-    coverage = (sum(proposed) + BOXES_TO_DOUBT_IT * USUAL_COVERAGE) / (len(proposed) + BOXES_TO_DOUBT_IT)
+    coverage = (sum(proposed) + BOXES_TO_DOUBT_IT * USUAL_COVERAGE) / (
+        len(proposed) + BOXES_TO_DOUBT_IT
+    )
     return min(max((coverage - POOR_COVERAGE) / (GOOD_COVERAGE - POOR_COVERAGE), LEAST_TRUST), 1)
 
 

@@ -132,7 +132,7 @@ class Joining:
 
     most: int
     edge: float = 0.25
-    smallest: float = 2.0
+    smallest: float = 1.5
     doubtful: float = 0.3
     inside: float = 0.7
 

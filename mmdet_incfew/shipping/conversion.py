@@ -5,12 +5,13 @@ import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
+import matplotlib
 import numpy as np
 import onnx
 import onnxruntime
 import torch
-from matplotlib.cbook import get_sample_data
 from PIL import Image
 from torch import Tensor
 from torch.export import Dim
@@ -60,8 +61,8 @@ def convert(file: DetectorFile, size: Sequence[int] | None, with_base: bool) -> 
 
 
 def _photo(size: Sequence[int]) -> np.ndarray:
-    with get_sample_data('grace_hopper.jpg') as file:
-        return np.array(Image.open(file).resize((size[0], size[1])))
+    with Image.open(Path(matplotlib.get_data_path(), 'sample_data/grace_hopper.jpg')) as photo:
+        return np.array(photo.resize((size[0], size[1])))
 
 
 def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -100,7 +101,7 @@ def _traced(network: Network, example: dict[str, Tensor], fixed: bool) -> onnx.M
             raise InputError(f'torch cannot trace it ({reason})') from error
     assert program
     for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+        node.metadata_props.clear()  # Stack traces, with the paths of the user's files.
     program.model.graph.metadata_props.clear()
     return program.model_proto
 

@@ -29,25 +29,27 @@ BOX_HEADS = ('ConvFCBBoxHead', 'Shared2FCBBoxHead', 'Shared4Conv1FCBBoxHead')
 MOST_BOXES = 1000  # For a head that states no limit.
 
 
+def _is_plain_faster_rcnn(base: Any) -> bool:
+    if stock_name(base) != 'FasterRCNN' or stock_name(rois := base.roi_head) != 'StandardRoIHead':
+        return False
+    parts = (base.rpn_head, rois.bbox_roi_extractor, rois.bbox_roi_extractor.roi_layers[0])
+    return (
+        list(map(stock_name, parts)) == ['RPNHead', 'SingleRoIExtractor', 'RoIAlign']
+        and stock_name(rois.bbox_head) in BOX_HEADS
+        and not (rois.with_mask or rois.with_shared_head)
+    )
+
+
 def check_base(base: Any) -> None:
-    if roi_head := getattr(base, 'roi_head', None):
-        parts = [base, roi_head, getattr(base, 'rpn_head', base)]
-        names = list(map(stock_name, parts))
-        plain = names == ['FasterRCNN', 'StandardRoIHead', 'RPNHead'] and not roi_head.with_mask
-        plain = (
-            plain and stock_name(roi_head.bbox_head) in BOX_HEADS and not roi_head.with_shared_head
-        )
-        plain = plain and stock_name(roi_head.bbox_roi_extractor) == 'SingleRoIExtractor'
-        plain = plain and type(roi_head.bbox_roi_extractor.roi_layers[0]).__name__ == 'RoIAlign'
-        nms = plain and roi_head.test_cfg.nms
-    else:
-        plain = stock_name(getattr(base, 'bbox_head', base)) in DENSE_HEADS
-        nms = plain and base.bbox_head.test_cfg.nms
+    plain = (
+        _is_plain_faster_rcnn(base) or stock_name(getattr(base, 'bbox_head', base)) in DENSE_HEADS
+    )
     if not plain:
         raise InputError(
             f'it is a {type(base).__name__}, and not a plain YOLOv3, Faster R-CNN, RetinaNet, '
             'FCOS, ATSS, RTMDet or YOLOX'
         )
+    nms = (base.roi_head if hasattr(base, 'roi_head') else base.bbox_head).test_cfg.nms
     if nms['type'] != 'nms':
         raise InputError(f'it uses {nms["type"]}')
 
@@ -112,6 +114,7 @@ def _candidates(level: Level, cfg: Node) -> Detections:
 
 def _best_class(level: Level, cfg: Node) -> Detections:
     scores, labels = level.scores.max(dim=1)
+    assert level.factors is not None
     scores = scores * level.factors
     return Detections(level.boxes, torch.where(scores >= cfg['score_thr'], scores, HIDDEN), labels)
 

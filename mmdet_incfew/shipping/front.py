@@ -72,9 +72,8 @@ class Front:
 
     def _resized(self, size: Value, antialias: bool) -> Value:
         op, shape = self.op, self.op.Concat(self.whole(1, 3), self._counted(size), axis=0)
-        return op.Round(
-            op.Resize(self._pixels, None, None, shape, mode='linear', antialias=int(antialias))
-        )
+        smooth = dict(antialias=1, exclude_outside=1) if antialias else {}
+        return op.Round(op.Resize(self._pixels, None, None, shape, mode='linear', **smooth))
 
     def _padded(self, pixels: Value, size: Value, padded: Value, fill: float) -> Value:
         pads = self.op.Concat(

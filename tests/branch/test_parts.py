@@ -129,7 +129,9 @@ def test_one_of_two_claims_loses(old, new, sure, expected):
     claims, rivals = (on_one_object((old, 0)), on_one_object((new, 1))), ~torch.eye(2).bool()
 
     def scores(rivals, overrules):
-        settled = settle(*claims, rivals, torch.tensor([[sure < 1]]), torch.tensor(sure), Rivalry(overrules))
+        settled = settle(
+            *claims, rivals, torch.tensor([[sure < 1]]), torch.tensor(sure), Rivalry(overrules)
+        )
         return [float(each.scores) for each in settled]
 
     assert scores(rivals, True) == pytest.approx(expected)
@@ -141,7 +143,9 @@ def test_no_two_classes_are_left_above_the_shown_score_on_one_object(seed):
     torch.manual_seed(seed)
     known = Detections(random_boxes(1, 30), torch.rand(1, 30), torch.zeros(1, 30).long())
     new = Detections(random_boxes(1, 60), torch.rand(1, 60), torch.randint(1, 4, (1, 60)))
-    settled = settle(known, new, ~torch.eye(4).bool(), known.scores < 0.8, torch.tensor(0.5), Rivalry(True))
+    settled = settle(
+        known, new, ~torch.eye(4).bool(), known.scores < 0.8, torch.tensor(0.5), Rivalry(True)
+    )
     found = Detections.joined(Detections(*(column[0] for column in each)) for each in settled)
     boxes, _, labels = found.select(found.scores > 0.3)
     assert len(boxes) > 10

@@ -19,7 +19,7 @@ from mmdet_incfew.checkpoint import read_checkpoint
 from mmdet_incfew.core.detections import HIDDEN, Detections
 from mmdet_incfew.datasets.shapes import write_shapes
 
-LOOK = Look('any', 16, 16, (), 1, 1, tiles=(80, 40))
+LOOK = Look('any', 16, 24, (), 1, 1, tiles=(80, 40))
 SIDES = st.integers(1, 300)
 
 

@@ -163,7 +163,7 @@ def _report(
         more = against(Assessment(records, of_teacher, step.classes), step.classes)
     else:
         where = "of the photos, with the teacher's boxes as the truth"
-        records = list(map(_as_truth, records, of_teacher, strict=True))
+        records = [_as_truth(*pair) for pair in zip(records, of_teacher, strict=True)]
     assessment = Assessment(records, found, step.classes)
     groups = dict(old=step.classes - step.new, new=step.new, all=step.classes)
     report = dict(
