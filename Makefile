@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 	$(INSIDE) PYTHONWARNINGS="ignore:pkg_resources is deprecated" mim run mmdet_incfew demo
 
 test: lint
-	$(INSIDE) OMP_NUM_THREADS=1 pytest -n 2 --dist loadfile
+	$(INSIDE) OMP_NUM_THREADS=1 pytest -n 2 --dist loadgroup
 
 # The main job, on the Python that most users have.
 test-newest:

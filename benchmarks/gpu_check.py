@@ -50,6 +50,7 @@ Check = tuple[str, bool | str]  # Whether it passed, or a timing.
 class Case:
     """`first` are the modules that train before the switch; the neck joins them after it."""
 
+    key: str
     name: str
     base: str
     step: str
@@ -62,6 +63,7 @@ PREDICTORS = ['roi_head.bbox_head.fc_cls', 'roi_head.bbox_head.fc_reg']
 FEW_SHOT = {'task.shots': 2, 'cached_views': 2}
 CASES = [
     Case(
+        'yolo',
         'YOLOv3 Darknet-53, CBAM',
         'incremental/yolov3_d53_140e_voc07-base.py',
         'incremental/yolov3_d53_cbam_ciou_30e-40e_voc07.py',
@@ -71,6 +73,7 @@ CASES = [
         {'train_dataloader.dataset.score_thr': 0.0, 'task.labels': 'new'},
     ),
     Case(
+        'rcnn',
         'Faster R-CNN ResNet-101, FSOIC',
         'few_shot/faster-rcnn_r101_18k_voc-base.py',
         'few_shot/fsoic_r101_voc.py',
@@ -234,18 +237,23 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument('--size', type=int, default=None if on_gpu else 128, help='image size')
     parser.add_argument('--repeats', type=int, default=20 if on_gpu else 2, help='for each timing')
+    parts = ('ops', *(case.key for case in CASES), 'timings')
+    parser.add_argument('--only', nargs='+', choices=parts, default=parts)
     args = parser.parse_args()
     print(f'{torch.cuda.get_device_name() if on_gpu else "CPU"}, torch {torch.__version__}')
-    passed = [report('Ops', check_ops())]
+    passed = [report('Ops', check_ops())] if 'ops' in args.only else []
     with TemporaryDirectory() as temporary:
         os.environ['INCFEW_CACHE'] = temporary
         for number, case in enumerate(CASES):
+            if case.key not in args.only:
+                continue
             folder = Path(temporary, str(number))
             passed.append(report(case.name, check_training(case, folder, args.size or case.size)))
             passed.append(report(case.name, check_against_cpu(folder / 'step')))
             passed.append(report(case.name, check_branch(folder)))
-        labels = shapes_for(Path(temporary), args.repeats)
-        passed += [report('Time', timings(part, labels, args.repeats)) for part in PARTS]
+        if 'timings' in args.only:
+            labels = shapes_for(Path(temporary), args.repeats)
+            passed += [report('Time', timings(part, labels, args.repeats)) for part in PARTS]
     print(f'{"All passed" if all(passed) else "Some FAILED"}, in {time.monotonic() - start:.0f} s.')
     sys.exit(not all(passed))
 

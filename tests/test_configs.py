@@ -90,5 +90,6 @@ def test_the_metafiles_list_every_config_and_names_are_unique():
 
 
 def test_the_gpu_check_passes():
-    command = [sys.executable, ROOT / 'benchmarks/gpu_check.py', '--size', '64', '--repeats', '1']
+    command = [sys.executable, ROOT / 'benchmarks/gpu_check.py', '--size', '64']
+    command += ['--only', 'ops', 'yolo']  # All of it takes three minutes on a CPU.
     subprocess.run(command, check=True)

@@ -10,6 +10,8 @@ from helpers import ROOT, tiny_rcnn
 
 from mmdet_incfew.engine import resolve
 
+pytestmark = pytest.mark.xdist_group('gpu')  # So that one worker runs the scenarios.
+
 
 @pytest.fixture(scope='module')
 def results(shapes, yolo_base, rcnn_base, tmp_path_factory):

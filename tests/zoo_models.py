@@ -66,6 +66,8 @@ def write_base(name, tiny=False):
     cfg.model.data_preprocessor.batch_augments = None
     shrink_images(cfg, 96)
     for node in walk(cfg._cfg_dict):
+        if 'fc_out_channels' in node:
+            node['fc_out_channels'] = 32
         if node.get('depth') == 50:
             node.update(base_channels=8, stem_channels=8)
             cfg.model.neck.in_channels = [width // 8 for width in cfg.model.neck.in_channels]
@@ -74,6 +76,8 @@ def write_base(name, tiny=False):
         cfg.model.neck.update(in_channels=[32, 64, 128], out_channels=16)
         cfg.model.bbox_head.update(in_channels=16, feat_channels=16, stacked_convs=1)
     model = MODELS.build(copy.deepcopy(cfg.model))
+    if hasattr(model, 'level_embed'):  # DINO leaves it as the memory was.
+        torch.nn.init.normal_(model.level_embed)
     for layer in model.modules() if tiny else ():
         if isinstance(layer, torch.nn.Conv2d):  # Or else the image fades, and all scores tie.
             torch.nn.init.kaiming_normal_(layer.weight)

@@ -187,11 +187,9 @@ def test_a_time_budget_shortens_the_whole_schedule(stars, rcnn_base, monkeypatch
         'mmdet_incfew.apis.adding.training.time',
         type('Time', (), dict(perf_counter=lambda: next(clock), monotonic=lambda: 0)),
     )
-    monkeypatch.setattr(
-        sys.modules['mmdet_incfew.apis.adding.add_classes'],
-        'time',
-        type('Time', (), dict(monotonic=lambda: 0)),
-    )
+    for module in ('running', 'teaching'):
+        stopped = type('Time', (), dict(monotonic=lambda: 0))
+        monkeypatch.setattr(f'mmdet_incfew.apis.adding.{module}.time', stopped)
     monkeypatch.setattr('mmdet_incfew.apis.adding.branch_recipe._seconds_a_view', lambda *_: 1)
     add_classes(rcnn_base, stars, 'out', max_minutes=0.8, encoder='own')
     cfg = Config.fromfile('out/config.py')

@@ -129,6 +129,7 @@ def test_scores_are_fitted_on_images_that_were_not_trained_on(rcnn_base, shapes,
     assert (len(trained), len(held)) == (54, 6)
     weights = read_checkpoint('out').weights
     assert weights['steps.step1.templates.counts'] == report['classes'][-1]['boxes']
+    held.clear()
     add_classes(rcnn_base, 'stars.json', 'without_val', device='cpu', **options)
     if not torch.cuda.is_available():
         torch.testing.assert_close(read_checkpoint('without_val').weights, weights, atol=0, rtol=0)

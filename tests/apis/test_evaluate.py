@@ -100,7 +100,7 @@ def test_figures_equal_those_of_pycocotools_on_the_files(rcnn_base, grown, shape
 def test_a_runs_report_and_a_set_without_boxes_are_refused(grown, shapes):
     with pytest.raises(InputError, match='report of a run'):
         evaluate(grown, shapes, grown.parent)
-    with pytest.raises(InputError, match='no images'):
+    with pytest.raises(InputError, match='no boxes'):
         evaluate(grown, shapes.with_suffix(''), 'out')
 
 

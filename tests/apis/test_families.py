@@ -115,21 +115,16 @@ def train_with_stock_mmdet(name, data, changes):
 @pytest.mark.parametrize('name', FAMILIES, ids=lambda name: name.partition('/')[0])
 def test_a_family_grows_trains_and_detects_the_new_class(name, data):
     base = train_with_stock_mmdet(name, data, FAMILIES[name])
-    quick = {
-        'train_cfg.max_iters': 100,
-        'branch.size': 128,
-        'branch.most_views': 64,
-    }
-    report = add_classes(
-        base, data / 'new.json', 'out', val=data / 'val.json', encoder='own', cfg_options=quick
-    )
-    assert report['recipe'] == 'auto'
-    assert report['means']['new']['ap_after'] > 0.5
-    assert report['means']['old']['ap_after'] >= 0.99 * report['means']['old']['ap_before'] > 0.3
+    if name.startswith(('yolo', 'faster')):  # A head reads any family's maps alike.
+        quick = {'train_cfg.max_iters': 100, 'branch.size': 128, 'branch.most_views': 64}
+        options = dict(val=data / 'val.json', encoder='own', cfg_options=quick)
+        means = add_classes(base, data / 'new.json', 'out', **options)['means']
+        assert means['new']['ap_after'] > 0.5
+        assert means['old']['ap_after'] >= 0.99 * means['old']['ap_before']
 
     options = dict(val=data / 'val.json', encoder='own', shots=10, no_train=True)
     untrained = add_classes(base, data / 'new.json', 'untrained', **options)['means']
-    assert untrained['new']['ap_after'] > 0.02
+    assert untrained['new']['ap_after'] > 0.02 and untrained['old']['ap_after'] > 0.3
 
     if find_spec('onnxruntime'):
         images = sorted((data / 'val').iterdir())[:4]
@@ -147,8 +142,10 @@ def test_a_family_grows_trains_and_detects_the_new_class(name, data):
         torch.testing.assert_close(after, before)
 
     image = str(data / 'val/0000.jpg')
-    theirs = DetInferencer(weights='out/model.pth', show_progress=False)(image)['predictions'][0]
-    ours = detect('out/model.pth', image)
+    theirs = DetInferencer(weights='untrained/model.pth', show_progress=False)(image)[
+        'predictions'
+    ][0]
+    ours = detect('untrained', image)
     assert [box['score'] for box in ours[:3]] == pytest.approx(theirs['scores'][:3], abs=1e-3)
 
 

@@ -17,7 +17,7 @@ from mmdet_incfew.branch.head import ExtentAttention, Head
 from mmdet_incfew.branch.loss import IGNORED, PADDING, Truth, head_losses
 from mmdet_incfew.branch.optimizer import MuonAdamW
 from mmdet_incfew.branch.postprocess import listed, padded, settle
-from mmdet_incfew.branch.prior import set_prior
+from mmdet_incfew.branch.prior import set_prior, trust_in_base
 from mmdet_incfew.branch.selection import Finalists, select
 from mmdet_incfew.branch.settings import HeadShape, Judging, Look, Rivalry, StepSettings
 from mmdet_incfew.branch.step import Step
@@ -261,7 +261,7 @@ def test_the_fitted_scores_are_scipys_and_leave_the_prior_as_the_data_grows(coun
 
 def test_the_base_counts_for_rare_classes_and_only_where_it_sees_them():
     step, counts = new_step(4), torch.tensor([1, 20, 45, 100])
-    set_prior(step, counts, coverage=0.9)
+    set_prior(step, counts, trust_in_base([True, True, False] * 10))
     assert step.reliance.tolist() == pytest.approx([1, 1, 0.5, 0], abs=0.01)
-    set_prior(step, counts, coverage=0)
-    assert not step.reliance.any()
+    set_prior(step, counts, trust_in_base([True, False, False, False, False] * 10))
+    assert step.reliance.max() < 0.05 < trust_in_base([False])

@@ -22,7 +22,7 @@ def test_each_start_method_trains_and_tests_alike(shapes, rcnn_base):
     for method in ('fork', 'forkserver', 'spawn'):
         options = {'load_from': rcnn_base, 'env_cfg.mp_cfg.mp_start_method': method}
         cfg = loosely_scored(tiny_rcnn('step', shapes, method, options))
-        cfg.train_dataloader.num_workers = cfg.test_dataloader.num_workers = 2
+        cfg.train_dataloader.num_workers = cfg.test_dataloader.num_workers = 1
         # A dataset of mmdet's own, whose unpickling does not import us.
         cfg.test_dataloader.dataset.update(
             type='CocoDataset', data_root=str(shapes.parent), data_prefix=dict(img='shapes')

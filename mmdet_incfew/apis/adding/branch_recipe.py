@@ -42,6 +42,8 @@ def plan_branch(step: Step, recipe: str, encoder: str | None, trains: bool, thor
     cfg.optim_wrapper = dict(
         type='OptimWrapper', optimizer=optimizer, clip_grad=dict(max_norm=HIGHEST_GRADIENT)
     )
+    cfg.train_cfg = dict(type='IterBasedTrainLoop', max_iters=None)
+    cfg.default_hooks.checkpoint.interval = 1
     return Plan(recipe, cfg, [])
 
 
@@ -72,16 +74,14 @@ def grow_model(step: Step, cfg: Config) -> list[str]:
 
 
 def _schedule(cfg: Config, step: Step, look: Look) -> list[str]:
-    """Fills in what `--cfg-options` has not set."""
+    """Its length is the user's, if they have set one."""
     images, unlabelled = _images(step), _unlabelled(step)
     iterations = OWN_ITERATIONS if look.encoder == OWN else ITERATIONS
     iterations *= math.sqrt((images + unlabelled) * tiles_an_image(step.data.records, look))
     iterations *= THOROUGH_ITERATIONS if cfg.branch.thorough else 1
     iterations /= 1 - TEACHER_SHARE if unlabelled else 1
-    stated = cfg.get('train_cfg') or {}
-    total = stated.get('max_iters') or min(round(iterations), MOST_ITERATIONS)
-    cfg.train_cfg = {'type': 'IterBasedTrainLoop', 'max_iters': total, **stated}
-    cfg.default_hooks.checkpoint.setdefault('interval', max(total // SAVES, 1))
+    total = cfg.train_cfg.max_iters or min(round(iterations), MOST_ITERATIONS)
+    cfg.train_cfg.max_iters, cfg.default_hooks.checkpoint.interval = total, max(total // SAVES, 1)
     restart = max(labelling_point(total), 1) if unlabelled else 0
     warm_up = dict(type='LinearLR', start_factor=0.01, by_epoch=False, end=max(total // 20, 2))
     decay = dict(type='LinearLR', start_factor=1, end_factor=0.01, by_epoch=False)
@@ -89,7 +89,7 @@ def _schedule(cfg: Config, step: Step, look: Look) -> list[str]:
     if restart:  # The rate also falls before the labelling, so that the labels are steady.
         rise = dict(type='MultiStepLR', milestones=[restart], gamma=100, by_epoch=False)
         schedulers[1:1] = [dict(decay, end=restart), rise]
-    cfg.setdefault('param_scheduler', schedulers)
+    cfg.param_scheduler = schedulers
     reasons = [
         f'{total} iterations of batch {cfg.train_dataloader.batch_size}, for {images} images. '
         '--max-minutes shortens this.'

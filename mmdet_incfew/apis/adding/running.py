@@ -1,9 +1,9 @@
 """What every command that trains goes through: its folder, resuming, and saving the result."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -43,14 +43,13 @@ class Run:
     max_minutes: float | None
     device: str | None
     dry_run: bool
-    start: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         if self.max_minutes is not None and not self.max_minutes > 0:
             raise InputError(f'max_minutes must be positive, not {self.max_minutes}.')
         if not 0 <= (seed := self.options['seed']) < 2**32:
             raise InputError(f'The seed must be from 0 to {2**32 - 1}, not {seed}.')
-        self.folder = OutputFolder(self.out)
+        self.folder, self.start = OutputFolder(self.out), time.monotonic()
         self.deadline = self.max_minutes and self.start + 60 * self.max_minutes
 
     @cached_property
@@ -90,9 +89,10 @@ class Run:
             print(printable(f'The run in {self.folder.path} is already finished.'))
         return report
 
-    def customise(self, cfg: Config) -> list[str]:
-        """Applies `cfg_options`, and says so."""
-        for key in (options := self.arguments['cfg_options']):
+    def customise(self, cfg: Config, wanted: Callable[[str], bool] = bool) -> list[str]:
+        """Applies the `wanted` keys of `cfg_options`, and says so."""
+        options = {key: each for key, each in self.arguments['cfg_options'].items() if wanted(key)}
+        for key in options:
             _check_spelling(cfg, key)
         cfg.merge_from_dict(options)
         return [f'Then changed by you: {options}'] if options else []

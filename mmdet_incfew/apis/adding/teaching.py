@@ -165,12 +165,14 @@ def _plan(step: Step, notes: list[str], run: Run) -> tuple[Config, Report]:
             dict(type='ChannelsLastHook'),
         ]
     plan.config.load_from = located(step.base.checkpoint.path)
-    plan.reasons += run.customise(plan.config)
+    # A step's schedulers are made from the other options.
+    run.customise(plan.config, lambda key: not key.startswith('param_scheduler'))
     if config := arguments['config']:
         for labeller in nodes_of_type(plan.config.train_dataloader, 'PseudoLabelDataset'):
             labeller['old_config'] = config
     if 'branch' in plan.config:
         plan.reasons[:0] = grow_model(step, plan.config)
+    plan.reasons += run.customise(plan.config)
     return plan.config, dict(
         **({'warning': UNSPLIT} if UNSPLIT in notes else {}),
         arguments=arguments,
