@@ -124,7 +124,7 @@ def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog='incfew', description='Teach new classes to a trained detector.')
     commands = parser.add_subparsers(dest='command', required=True)
     for name, (_, text, keys) in COMMANDS.items():
-        command = commands.add_parser(name, help=text, description=f'{text.capitalize()}.')
+        command = commands.add_parser(name, help=text, description=text)
         again = command.add_mutually_exclusive_group() if '--resume' in keys else command
         for key in f'checkpoint {keys} --config'.split():
             place = again if key in ('--resume', '--overwrite') else command

@@ -16,6 +16,7 @@ from helpers import YOLO_STEP, for_testing, tiny_rcnn, tiny_yolo, train
 from mmdet.testing import demo_mm_inputs
 from safetensors.torch import save_file
 
+from mmdet_incfew.branch.planning import Scale
 from mmdet_incfew.datasets.shapes import write_shapes
 from mmdet_incfew.engine.hooks.finite import FiniteHook
 from mmdet_incfew.inference import Predictor, batches
@@ -57,6 +58,14 @@ def held_back():
     write_shapes(Path('many.json'), 60, ['star'], seed=5)
     options = {**SMALL, 'branch.most_views': 64}
     return added('many', rcnn_base, 'many.json', encoder='own', cfg_options=options)
+
+
+def tiles_and_improving():
+    write_shapes(Path('more.json'), 2, ['star'], seed=7)
+    options = dict(encoder='test_vit.safetensors', cfg_options={**QUICK, 'branch.most_views': 3})
+    with patch('mmdet_incfew.branch.planning.choose_scale', lambda *_: Scale(4, (70,))):
+        mmdet_incfew.improve(rcnn_base, shapes, 'better', unlabelled='more', **options)
+    return len(mmdet_incfew.detect('better', IMAGES / '0000.jpg', score_thr=0))
 
 
 def step_waits():
@@ -141,6 +150,7 @@ for scenario in (
     frozen,
     no_train,
     held_back,
+    tiles_and_improving,
     step_waits,
     first_paper,
     second_paper,

@@ -29,7 +29,16 @@ def outcome(results, name):
 
 
 @pytest.mark.parametrize(
-    'recipe', ['auto', 'frozen', 'no_train', 'held_back', 'first_paper', 'second_paper']
+    'recipe',
+    [
+        'auto',
+        'frozen',
+        'no_train',
+        'held_back',
+        'tiles_and_improving',
+        'first_paper',
+        'second_paper',
+    ],
 )
 def test_a_recipe_trains_and_detects(results, recipe):
     assert outcome(results, recipe) > 0

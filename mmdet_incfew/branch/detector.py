@@ -124,29 +124,22 @@ class BranchedDetector(BaseDetector):
 
     def inherit(self, checkpoint: Checkpoint, stored: Weights, fresh: Weights) -> Weights:
         """This model's weights, from those of a model that may lack its last steps."""
-        before = migrated_model(checkpoint.config.get('model') or {})
-        if self.classes == checkpoint.classes and not before:
+        before, known = migrated_model(checkpoint.config.get('model') or {}), checkpoint.classes
+        if not known or not self.classes or (known == self.classes and not before):
             return stored
-        if (
-            ClassList(self.classes.names[: len(checkpoint.classes)]) != checkpoint.classes
-            and self.steps
-        ):
+        if ClassList(self.classes.names[: len(known)]) != known:
             raise InputError(
                 f'The model has [{self.classes}], which does not begin with the classes of '
-                f'{checkpoint.path}, [{checkpoint.classes}].'
+                f'{checkpoint.path}, [{known}].'
             )
         if not any(key.startswith('base.') for key in stored):
             stored = {f'base.{key}': value for key, value in stored.items()}
         had = additions(before)
-        added = (
-            *(f'steps.{name}.' for name in self.steps if name not in had['steps']),
-            *(
-                f'encoders.{at}.'
-                for at, name in enumerate(self._encoders)
-                if name not in encoders_of(had)
-            ),
-        )
-        return {key: value for key, value in fresh.items() if key.startswith(added)} | stored
+        added = [f'steps.{name}.' for name in self.steps if name not in had['steps']]
+        added += [
+            f'encoders.{at}.' for at, n in enumerate(self._encoders) if n not in encoders_of(had)
+        ]
+        return {key: value for key, value in fresh.items() if key.startswith(tuple(added))} | stored
 
     def _load_from_state_dict(self, weights: Weights, *args: Any, **kwargs: Any) -> None:
         """For mmdet's own loaders, which do not read a file through us."""

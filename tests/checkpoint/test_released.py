@@ -21,6 +21,7 @@ from mmdet_incfew.inference import Predictor
 RELEASED = Path(__file__).with_name('released')
 RECIPES = ['auto', 'frozen', 'no-train', 'paper-yolov3', 'paper-fsoic']
 MODELS = ['format1', *(f'format2-{recipe}' for recipe in RECIPES), 'format3-paper-fsoic']
+MODELS.append('format3-steps')  # A step with tiles, a review, a repeat, and a removed class.
 
 
 @pytest.fixture(autouse=True)
