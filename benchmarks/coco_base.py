@@ -63,11 +63,14 @@ def main() -> None:
     parser.add_argument('data', type=Path, help='the set to add')
     parser.add_argument('coco', type=Path, help='labelled COCO images')
     parser.add_argument('--work-dir', type=Path, default=Path('work_dirs/benchmarks/coco_base'))
+    parser.add_argument('--shots', type=int, help='boxes a class')
     args = parser.parse_args()
     args.work_dir.mkdir(parents=True, exist_ok=True)
     if not (base := args.work_dir / 'detr.pth').is_file():
         convert(base)
-    add_classes(base, args.data, args.work_dir / 'grown', val=args.coco, resume=True)
+    add_classes(
+        base, args.data, args.work_dir / 'grown', val=args.coco, shots=args.shots, resume=True
+    )
 
 
 if __name__ == '__main__':

@@ -37,13 +37,17 @@ def main() -> None:
     parser.add_argument('base', type=Path, help="the base detector's checkpoint")
     parser.add_argument('--classes', nargs='+', default=['horse', 'sofa', 'tvmonitor'])
     parser.add_argument('--work-dir', type=Path, default=Path('work_dirs/benchmarks/mosaics'))
+    parser.add_argument('--every', type=int, default=1, help='score every so many images')
     args = parser.parse_args()
     classes, rows = ClassList(args.classes), []
     folder = args.work_dir / '+'.join(classes)
     train = [each for each in records_with(SMALL_TRAIN, classes) if each['instances']]
-    val = records_with(SMALL_VAL, classes)
+    val = records_with(SMALL_VAL, classes)[:: args.every]
     runs = dict(
-        single=(write_records(train, classes, folder / 'single.json'), SMALL_VAL),
+        single=(
+            write_records(train, classes, folder / 'single.json'),
+            write_records(val, classes, folder / 'single_val.json'),
+        ),
         mosaics=(
             write_mosaics(train, classes, folder / 'train'),
             write_mosaics(val, classes, folder / 'val'),

@@ -223,9 +223,9 @@ class BranchedDetector(BaseDetector):
 
     def _joined(self, known: Detections, step: Any, new: Detections, sides: Tensor) -> Detections:
         settings, rules = step.settings, step.settings.rivalry
-        # A class of few examples is too often wrong to be taken at its word.
-        doubt = (1 - step.templates.counts.log10()).clamp(0, 1)[new.labels, None]
-        sure = rules.sure + (rules.sure_of_one_shot - rules.sure) * doubt
+        of_one, of_ten, of_plenty = rules.sure
+        sure = of_one + (of_ten - of_one) * step.templates.counts.log10().clamp(0, 1)
+        sure = (of_plenty + (sure - of_plenty) * step.scarcity)[new.labels, None]
         new = _relabelled(new._replace(boxes=new.boxes * sides[:, None]), step.labels)
         known, new = settle(
             known, new, self.rivals, known.labels <= self._last_of_base, sure, rules

@@ -1,6 +1,7 @@
 """What a step fits to the user's images outside the training loop."""
 
 from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -21,6 +22,9 @@ RIGHT_IOU, FIRST_PROPOSALS = 0.5, 20
 # How far a user's weight may well be from the prior's. That of `outlier` stays: it guards against
 # things that are in none of the user's images, which the held-back ones cannot show.
 DOUBTS = dict(bias=1, first_look=0.5, second_look=0.5, cosine=3, margin=3, contrast=3, part=1)
+# A logit. Images that were gathered for one class show few of the things that look like it.
+# `benchmarks/steps.py` shows whether a score of 0.5 is then right half the time.
+UNSEEN_THINGS = 1.4
 
 
 class Example(NamedTuple):
@@ -107,7 +111,9 @@ def fit_scoring(step: Step, held_back: Iterable[Example]) -> None:
     """Logistic regression around the prior, so that a score is the chance of being right."""
     doubts = step.scoring.new_tensor([DOUBTS.get(name, 0) for name in EVIDENCE])
     freedom, rows = (1 - step.scarcity)[:, None] * doubts, []
+    with_box = []
     for sight, truth, *_ in held_back:
+        with_box.append(bool((truth.labels >= 0).any()))
         found = step.finalists(step.candidates(sight))
         right, counts = verdicts(found, truth)
         counts &= found.sources == FROM_HEAD
@@ -123,6 +129,8 @@ def fit_scoring(step: Step, held_back: Iterable[Example]) -> None:
 
     change = minimum(surprise, evidence.new_zeros(len(EVIDENCE)))
     step.scoring[FROM_HEAD] += freedom * change.to(freedom)
+    caution = UNSEEN_THINGS * fmean(with_box) / len(freedom) ** 0.5
+    step.scoring[FROM_HEAD, :, EVIDENCE.index('bias')] -= caution * (1 - step.scarcity)
 
 
 @torch.enable_grad()

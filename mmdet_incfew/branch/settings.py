@@ -105,8 +105,8 @@ class Rivalry:
 
     Attributes:
         overrules: Whether this step's classes and earlier ones do so. Its own always do.
-        sure, sure_of_one_shot: From this score on a box beats any of the base's, which has never
-            seen its class. The first holds from ten shots.
+        sure: From this score on a box beats any of the base's, which has never seen its class:
+            for a class of one shot, of ten, and of plenty. Few shots give low scores.
         loser_cap: The most that a loser keeps.
         overlapping: Pairs of classes that share objects in the training labels, and so are exempt.
     """
@@ -114,8 +114,7 @@ class Rivalry:
     overrules: bool
     overlapping: tuple[tuple[str, ...], ...] = ()
     iou: float = 0.5
-    sure: float = 0.4
-    sure_of_one_shot: float = 0.6
+    sure: tuple[float, float, float] = (0.6, 0.4, 0.8)
     loser_cap: float = 0.25
 
 

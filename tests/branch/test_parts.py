@@ -243,7 +243,7 @@ def test_the_fitted_scores_are_scipys_and_leave_the_prior_as_the_data_grows(coun
         step, 'finalists', lambda _: Finalists(None, zeros, zeros, evidence, zeros, None)
     )
     monkeypatch.setattr(fit, 'verdicts', lambda *_: (right, zeros == 0))
-    fit.fit_scoring(step, [(None, None, None)])
+    fit.fit_scoring(step, [(None, Truth(None, zeros - 1))])
     free = [EVIDENCE.index(name) for name in fit.DOUBTS]
     rows, signs = evidence[0, :, free].double().numpy(), 2 * right[0].numpy() - 1
     doubts = np.array(list(fit.DOUBTS.values()))
@@ -257,6 +257,10 @@ def test_the_fitted_scores_are_scipys_and_leave_the_prior_as_the_data_grows(coun
         minimize(surprise, 0 * doubts).x, abs=0.01
     )
     assert step.scoring[0, 0, EVIDENCE.index('outlier')] == 0
+    fitted = float(step.scoring[0, 0, 0])
+    step.scoring.zero_()
+    fit.fit_scoring(step, [(None, Truth(None, zeros))])  # Now every image holds the class.
+    assert step.scoring[0, 0, 0] == pytest.approx(fitted - fit.UNSEEN_THINGS, abs=1e-3)
 
 
 def test_the_base_counts_for_rare_classes_and_only_where_it_sees_them():
