@@ -14,6 +14,7 @@ from torchvision.ops import box_iou
 
 from mmdet_incfew import evaluate, improve
 from mmdet_incfew.checkpoint import read_checkpoint
+from mmdet_incfew.checkpoint.detector_file import DetectorFile
 from mmdet_incfew.core import ClassList
 from mmdet_incfew.core.tables import format_table, percent
 from mmdet_incfew.inference import Predictor, detect_once
@@ -56,8 +57,12 @@ def false_alarms(args: Namespace) -> Iterator[Row]:
         worst = [max(each.scores[each.labels == label].tolist(), default=0) for each in found]
         chosen = sorted(range(len(empty)), key=worst.__getitem__)[-NEGATIVES:]
         data = write_records((empty[at] for at in chosen), classes, args.work_dir / f'{name}.json')
-        improve(args.base, data, out := args.work_dir / name, classes=name, resume=True)
-        pair = before[name], rows_of(out, out / 'eval')[name]
+        improve(args.base, data, out := args.work_dir / name, classes=name, overwrite=True)
+        if args.near:
+            file = DetectorFile.open(out)
+            file.model.steps.step1.near = args.near
+            file.save(out := out.with_suffix('.pth'))
+        pair = before[name], rows_of(out, args.work_dir / 'eval')[name]
         yield f'{name}: false alarms from {CONFIDENT}', *(row['false'] for row in pair)
         yield from (
             (f'{name}: {k}', *(percent(row[k]) for row in pair)) for k in ('recall', 'ap50')
@@ -95,6 +100,7 @@ def main() -> None:
     parser.add_argument('grown', type=Path, help='the same with all twenty classes')
     parser.add_argument('--parts', nargs='+', choices=parts, default=list(parts))
     parser.add_argument('--alarms', nargs='+', default=['car', 'cat', 'cow'], metavar='CLASS')
+    parser.add_argument('--near', type=float, help="in place of the review's own")
     parser.add_argument('--work-dir', type=Path, default=Path('work_dirs/benchmarks/corrections'))
     args = parser.parse_args()
     rows = [row for part in args.parts for row in parts[part](args)]

@@ -176,7 +176,7 @@ class ReviewSettings:
     examples: int = 96
     neighbours: int = 3
     lone_gap: float = 0.2
-    near: float = 0.5
+    near: float = 0.55
     steepness: float = 20.0
     origin: Node = field(default_factory=dict)
     kind: str = 'review'

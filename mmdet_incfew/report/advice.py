@@ -106,7 +106,7 @@ def _next_steps(assessment: Assessment, rows: Sequence[Row]) -> Iterator[str]:
     if rows[0]['ap50'] < GOOD:
         yield _remedy(assessment, rows[0])
     if loose := [row['name'] for row in rows if row['coco_ap75'] < LOOSE * row['coco_ap50']]:
-        yield f'Boxes are loose for {_first(loose)}. `--thorough` tightens them.'
+        yield f'Boxes are loose for {_first(loose)}. Try `incfew improve --thorough`.'
     threshold = median(row['best_threshold'] or CONFIDENT for row in rows)
     yield f"A threshold of {threshold:.2f} suits most classes. The table has each one's own."
     if count := sum(each.score >= SURE_SUSPECT for each in assessment.suspects):
