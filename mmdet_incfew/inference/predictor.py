@@ -119,7 +119,8 @@ class Predictor:
         # YOLO heads apply no threshold to the final score.
         sample.pred_instances = found[found.scores >= self.score_thr] if self.score_thr else found
         for key in ('gt_instances', 'ignored_instances'):  # mmdet's visualizer would draw them.
-            sample.pop(key, None)
+            if hasattr(sample, key):
+                delattr(sample, key)
         return sample
 
 

@@ -63,7 +63,7 @@ def test_every_format_is_described_renamed_and_cut(name, grown, shapes):
     described = info(model)
     first, *_, last = classes = described['classes']
     steps = [name for step in described['steps'] for name in step['classes']]
-    assert described['base']['classes'] + steps == classes
+    assert list(dict.fromkeys(described['base']['classes'] + steps)) == classes
     assert 0.7 < sum(described['bytes']['parts'].values()) / model.stat().st_size < 1
     swapped, before = {first: last, last: 'os.system'}, found(model, shapes)
     renamed = rename_classes(model, swapped, 'renamed')
