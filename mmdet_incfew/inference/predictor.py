@@ -118,9 +118,6 @@ class Predictor:
         found.bboxes = clipped(found.bboxes, sample.ori_shape)
         # YOLO heads apply no threshold to the final score.
         sample.pred_instances = found[found.scores >= self.score_thr] if self.score_thr else found
-        for key in ('gt_instances', 'ignored_instances'):  # mmdet's visualizer would draw them.
-            if hasattr(sample, key):
-                delattr(sample, key)
         return sample
 
 

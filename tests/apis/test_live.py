@@ -38,7 +38,7 @@ def test_arrays_are_blue_first_and_every_kind_of_image_agrees(grown, photos):
     assert detector([]) == [] and detector(bgr[..., 0]).ori_shape == bgr.shape[:2]
     painter = DetLocalVisualizer()
     painter.dataset_meta = detector.dataset_meta
-    painter.add_datasample('', bgr, results[0], pred_score_thr=0)
+    painter.add_datasample('', bgr, results[0], draw_gt=False, pred_score_thr=0)
     assert (painter.get_image() != bgr).any()
     for wrong in (bgr / 255, bgr.transpose(2, 0, 1), None):
         with pytest.raises(InputError, match='Expected an array'):
