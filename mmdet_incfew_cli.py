@@ -86,7 +86,6 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     '--json:file': dict(metavar='FILE', dest='json_file', help='write the boxes as JSON'),
     '--score-thr': dict(metavar='T', type=float, help="replaces the model's own threshold"),
     '--labels': dict(choices=('coco', 'yolo', 'voc'), help='write labels into DIR, not drawings'),
-    '--least-sure': dict(metavar='N', type=int, help='keep the N images most worth labelling'),
     '--size': dict(metavar=('W', 'H'), nargs=2, type=int, help="fix the input's shape"),
     '--steps-only': flag('only the added classes, which works on any base'),
     '--config': path("the checkpoint's mmdet config, if it holds none", 'FILE'),
@@ -104,7 +103,7 @@ COMMANDS = {
     'detect': (
         'detect',
         'run a detector on images or videos',
-        'images:videos --out:drawings --json:file --score-thr --labels --least-sure --device',
+        'images:videos --out:drawings --json:file --score-thr --labels --device',
     ),
     'eval': ('evaluate', 'report how good a detector is', 'data --out --against --device'),
     'improve': ('improve', 'teach its own classes again, from DATA', f'{STEP} {TRAINING}'),

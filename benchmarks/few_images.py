@@ -1,4 +1,4 @@
-"""A few whole images: alone, with the others as `--unlabelled`, and with more picked to label."""
+"""A few whole images: alone, and with the others as `--unlabelled`."""
 
 import random
 from argparse import ArgumentParser, Namespace
@@ -10,7 +10,7 @@ from claims import spread
 from command_runs import Figures, kept, score, shared_encodings
 from step_data import records_with, write_records
 
-from mmdet_incfew import add_classes, detect
+from mmdet_incfew import add_classes
 from mmdet_incfew.core import ClassList
 from mmdet_incfew.core.tables import format_table
 from mmdet_incfew.datasets.readers import read_annotations
@@ -18,7 +18,7 @@ from mmdet_incfew.datasets.readers.annotations import Record
 from mmdet_incfew.datasets.records import labels_of
 
 IMAGES_A_CLASS = dict(aquarium=5, tables=10)
-METHODS = ('alone', 'unlabelled', 'random', 'least-sure')
+METHODS = ('alone', 'unlabelled')
 
 
 def draw(records: Sequence[Record], labels: int, count: int, seed: int) -> list[Record]:
@@ -35,20 +35,9 @@ def run(args: Namespace, name: str, method: str, seed: int) -> Figures:
     classes = ClassList(found.classes[label] for label in present)
     records = records_with(train, classes)
     labelled = draw(records, len(classes), IMAGES_A_CLASS[name], seed)
-    others = {each['img_path']: each for each in records if each not in labelled}
 
     def work() -> Figures:
-        picked = list[str]()
-        if method == 'random':
-            picked = random.Random(seed).sample(list(others), len(labelled))
-        elif method == 'least-sure':
-            run(args, name, 'alone', seed)
-            first = out.with_name(f'{name}_alone_{seed}')
-            boxes = detect(first, list(others), least_sure=len(labelled))
-            picked = list(dict.fromkeys(box['image'] for box in boxes))
-        data = write_records(
-            [*labelled, *map(others.__getitem__, picked)], classes, Path(f'{out}.json')
-        )
+        data = write_records(labelled, classes, Path(f'{out}.json'))
         options: dict[str, Any] = dict(unlabelled=train) if method == 'unlabelled' else {}
         add_classes(args.base, data, out, overwrite=True, **options)
         return score(out, train.with_name('valid'))

@@ -58,7 +58,6 @@ def detect(
     json_file: Location | None = None,
     score_thr: float | None = None,
     labels: str | None = None,
-    least_sure: int | None = None,
     each: Callable[[Detection], object] | None = None,
     config: Location | None = None,
     device: str | None = None,
@@ -72,7 +71,6 @@ def detect(
         json_file: Where to write the returned list.
         score_thr: Replaces the model's own threshold.
         labels: 'coco', 'yolo' or 'voc': `out` gets those boxes as labels, in place of drawings.
-        least_sure: Keep only so many images: those most worth labelling next.
         each: Is given each box in place of the list, so that memory does not grow with a video.
         config: The checkpoint's mmdet config, if it holds none.
         device: 'cpu', 'cuda' or 'cuda:N'. Defaults to the GPU, if there is one.
@@ -86,19 +84,16 @@ def detect(
     """
     check_threshold(score_thr)
     files, faults = find_images([images] if isinstance(images, str | Path) else images)
-    _check_labelling(labels, least_sure, out, files)
+    _check_labelling(labels, out, files)
     folder, detections = OwnedFolder(out) if out else None, DetectionList()
     with running(folder, device), _json_list(json_file) as add_to_json:
         if folder and labels:
             labelling.check_empty(folder)
         drawings = _drawing_paths(files, folder) if folder and not labels else {}
-        # To tell how sure it is of an image takes its weak boxes too.
-        predictor = Predictor(checkpoint, config, None if least_sure else score_thr)
+        predictor = Predictor(checkpoint, config, score_thr)
         for file, reason in faults.items():
             detections.skip(file, reason)
         results = _results(predictor, files, detections)
-        if least_sure:
-            results = _least_sure(list(results), predictor, least_sure, score_thr or 0)
         if folder and drawings:
             painter = Painter(predictor.classes, shown_score(score_thr))
             results = _drawn(results, painter, folder, drawings)
@@ -119,17 +114,14 @@ def detect(
     return detections
 
 
-def _check_labelling(
-    labels: str | None, least_sure: int | None, out: Location | None, files: list[str]
-) -> None:
-    if labels:
-        check_choice('label format', labels, WRITERS)
-    if labels and not out:
+def _check_labelling(labels: str | None, out: Location | None, files: list[str]) -> None:
+    if not labels:
+        return
+    check_choice('label format', labels, WRITERS)
+    if not out:
         raise InputError('--labels needs a folder to write into: give --out.')
-    if least_sure is not None and least_sure < 1:
-        raise InputError(f'--least-sure must be positive, not {least_sure}.')
-    if (labels or least_sure) and (video := next(filter(is_video, files), None)):
-        raise InputError(f'--labels and --least-sure take images, and {video} is a video.')
+    if video := next(filter(is_video, files), None):
+        raise InputError(f'--labels takes images, and {video} is a video.')
 
 
 def _results(predictor: Predictor, files: list[str], skipping: DetectionList) -> Iterator[Result]:
@@ -152,14 +144,6 @@ def _results(predictor: Predictor, files: list[str], skipping: DetectionList) ->
     )
     console, total = Console(stderr=True), len(images) + sum(lengths.values())
     yield from track(results, 'Detecting', total, console=console, disable=not console.is_terminal)
-
-
-def _least_sure(
-    results: list[Result], predictor: Predictor, most: int, lowest: float
-) -> Iterator[Result]:
-    found = [each for *_, each in results]
-    for at in labelling.least_sure(found, len(predictor.classes), most) if results else ():
-        yield results[at][0], None, found[at].select(found[at].scores >= lowest)
 
 
 def _drawn(

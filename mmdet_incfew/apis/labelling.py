@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
-import torch
 from PIL import Image
-from torch.nn import functional
 
 from ..core import ClassList, InputError
 from ..core.detections import Detections
@@ -28,23 +26,6 @@ def check_empty(folder: OwnedFolder) -> None:
         for file in folder.path.iterdir()
     ):
         raise InputError(f'{folder.path} is not empty. Labels need a new folder: choose another.')
-
-
-def least_sure(found: Sequence[Detections], num_classes: int, most: int) -> list[int]:
-    """The images to label next. A class counts for less with each doubt of it that is picked."""
-    doubts = torch.stack(
-        [
-            (each.scores * (1 - each.scores)) @ functional.one_hot(each.labels, num_classes).float()
-            for each in found
-        ]
-    )
-    picked, covered = list[int](), torch.zeros(num_classes)
-    for _ in range(min(most, len(found))):
-        worth = (covered + doubts).log1p().sum(dim=1)
-        worth[picked] = -1
-        picked.append(int(worth.argmax()))
-        covered += doubts[picked[-1]]
-    return picked
 
 
 def write_labels(

@@ -6,13 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-import torch
 from mmdet.visualization import DetLocalVisualizer
 from PIL import Image
 
 from mmdet_incfew import Detector, InputError, detect
-from mmdet_incfew.apis.labelling import least_sure
-from mmdet_incfew.core.detections import Detections
 from mmdet_incfew.core.videos import frames_of
 from mmdet_incfew.datasets.readers import read_annotations
 
@@ -91,21 +88,3 @@ def test_labels_read_back_equal(kind, grown, photos):
     assert {box['image'] for box in detect(grown, 'photos')} == {box['image'] for box in boxes}
     with pytest.raises(InputError, match='not empty'):
         detect(grown, 'photos', out='photos/labels', labels=kind)
-
-
-def test_the_least_sure_images_cover_the_classes(grown, photos):
-    def image(scores, label):
-        return Detections(
-            torch.zeros(len(scores), 4), torch.tensor(scores), torch.full((len(scores),), label)
-        )
-
-    found = [
-        image([0.99, 0.01], 0),
-        image([0.5] * 4, 0),
-        image([0.5] * 3, 0),
-        image([0.5] * 2, 1),
-        image([], 1),
-    ]
-    assert least_sure(found, 2, 9) == [1, 3, 2, 0, 4]
-    detect(grown, photos, out='next', labels='coco', least_sure=2)
-    assert len(read_annotations(['next']).records) == 2
